@@ -1,0 +1,130 @@
+# Every setting, with its default. A study's own config.yaml lists only what it changes.
+# Relative paths start at the study's folder. The values are the papers' unless a comment says so.
+
+data:
+  # An unpacked Aff-Wild2 or CREMA-D folder, or a manifest (CSV) of your own videos.
+  corpus: null
+  # Optional CSV with `track` and `subject`, `fps` or both, for corpora that do not state them.
+  tracks: null
+  # Resample all tracks to this rate, so that t is the same time in each. null keeps every frame.
+  fps: null
+  # Side of the frames that the mood networks see. Store and time grow with its square.
+  size: 64
+  # Where the eyes, the nose and the mouth's corners land in a 112 px crop (ArcFace's template).
+  # Ready-made crops are used as they are.
+  template: [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
+  # At most this many ingest jobs. Choose it once: changing it rebuilds the store and all after it.
+  shards: 32
+  # Share of subjects that test, when the corpus has no split of its own.
+  test_share: 0.2
+  # Share of the training subjects that choose each run's checkpoint.
+  validation_share: 0.2
+  # Decides who is in which split. Fix it before you look at any score.
+  split_seed: 0
+
+# The base clip: n frames out of a window of t, a new window every s frames.
+clips:
+  n: 5
+  t: 100
+  # Training time falls in proportion as s grows; neighbouring clips overlap almost wholly.
+  s: 3
+
+network:
+  # resnet18, resnet34 or resnet50.
+  backbone: resnet18
+  # Channels of the first stage; all other widths scale with it. Lower it for small corpora.
+  width: 64
+  dropout: 0.5
+
+training:
+  epochs: 30
+  batch_size: 128
+  learning_rate: 1.0e-4
+  # The learning rate falls tenfold after each this many epochs.
+  decay_every: 10
+  # Weight each class's loss by its inverse frequency. Without it a model may learn only "neutral".
+  class_weights: true
+  # Random flip, shift and brightness. Students cost more with it: their teacher runs every step.
+  augment: false
+  # auto is bf16 where the hardware has it, else fp32.
+  precision: auto
+
+# The base student.
+distillation:
+  temperature: 3
+  # Weight of the labels; the teacher gets the rest.
+  alpha: 0.05
+  # hinton: KL summed over classes, times T². authors: its mean over classes, 27 times weaker at T=3.
+  scale: hinton
+
+# The network that gives Δ. With neither `images` nor `trained`, runs that need it are left out.
+siamese:
+  # An unpacked AffectNet, or folders <split>/<emotion>/* of face images.
+  images: null
+  # Or the results/siamese folder of an earlier study.
+  trained: null
+  # emofan (needs `weights`), a timm model's name, or small (untrained; for trials).
+  # auto is emofan if `weights` is given, else timm's resnet18.a1_in1k.
+  encoder: auto
+  # Your copy of emonet_8.pth.
+  weights: null
+  # Side of the encoder's input. null is 256 for emofan, else the crops' own 112.
+  size: null
+  # paper: drawn pairs and a stepped rate, which needs an encoder that knows expressions.
+  # balanced: pairs formed inside the batch, a one-cycle rate and an expression loss.
+  # auto is paper for emofan, else balanced.
+  recipe: auto
+  epochs: 40
+  # Images a step; the paper's 64 pairs are 128.
+  batch_size: 128
+  # null is 1e-4 for the paper's recipe, and a peak of 2e-3 for balanced.
+  learning_rate: null
+  dropout: 0.3
+  # Dissimilar pairs are pushed below this cosine similarity.
+  margin: 0.25
+  # λ, the weight of the pairs' cross-entropy; the contrastive loss gets the rest.
+  cross_entropy_weight: 0.5
+  # Pairs on which its accuracy is measured.
+  test_pairs: 20000
+  precision: auto
+  seed: 0
+
+# Each table varies one thing around the base. Runs that tables share are trained once.
+sweep:
+  # Keep only `models` for a first look, or for recordings too short for the other settings.
+  tables: [models, delta_gt, frames, length, backbone, distillation]
+  n: [3, 5, 7, 9]
+  t: [50, 100, 150, 200]
+  backbone: [resnet18, resnet34, resnet50]
+  temperature: [3, 5, 7]
+  alpha: [0.05, 0.1, 0.15, 0.2]
+  # Every run is repeated for each seed.
+  seeds: [0]
+
+# Where and how jobs run. Changing these reruns nothing.
+resources:
+  # auto uses a GPU if this machine has one, and asks for one on a cluster. cpu never does.
+  device: auto
+  # Runs that share one local GPU. Raise it if one run leaves the card idle.
+  runs_per_gpu: 1
+  # The most training time that a killed job can lose.
+  checkpoint_seconds: 600
+  # Copy the shards here before training, such as $TMPDIR, if the shared disk is slow.
+  stage_dir: null
+  # Your SLURM account. null submits without one.
+  account: null
+  # Jobs that run a network. A partition of null is the cluster's default.
+  gpu_jobs:
+    partition: null
+    # Passed to --gres; gpu:a100:1 names a model.
+    gres: "gpu:1"
+    threads: 4
+    memory_mb: 16000
+    # A training that needs longer resumes in a new job.
+    minutes: 720
+  # Jobs that decode, align and index.
+  cpu_jobs:
+    partition: null
+    threads: 2
+    memory_mb: 4000
+    minutes: 240

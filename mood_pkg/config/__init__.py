@@ -1,0 +1,1 @@
+"""Strict, frozen settings. `settings` needs only the standard library; `load` reads the files."""

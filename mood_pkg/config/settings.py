@@ -1,0 +1,190 @@
+"""The type and range of every setting. Values and advice are in the root `config.yaml`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Backbone = Literal["resnet18", "resnet34", "resnet50"]
+Precision = Literal["auto", "fp32", "bf16"]
+TableName = Literal["models", "delta_gt", "frames", "length", "backbone", "distillation"]
+Point = tuple[float, float]
+Template = tuple[Point, Point, Point, Point, Point]
+
+CROP_SIZE = 112  # the side of Aff-Wild2's crops, and the unit of a template
+EMOFAN_SIZE = 256
+
+
+def _range(**bounds: float) -> Any:
+    return field(metadata=bounds)
+
+
+@dataclass(frozen=True)
+class Data:
+    corpus: Path | None
+    tracks: Path | None
+    fps: float | None = _range(gt=0, le=1000)
+    size: int = _range(ge=16, le=512)
+    template: Template = field()
+    shards: int = _range(ge=1, le=4096)
+    test_share: float = _range(gt=0, lt=1)
+    validation_share: float = _range(gt=0, lt=1)
+    split_seed: int = _range(ge=0, lt=2**32)
+
+
+@dataclass(frozen=True)
+class Clips:
+    n: int = _range(ge=2, le=64)
+    t: int = _range(ge=2, le=1_000_000)
+    s: int = _range(ge=1, le=1_000_000)
+
+    @property
+    def name(self) -> str:
+        return f"n{self.n}-t{self.t}-s{self.s}"
+
+    @property
+    def step(self) -> int:
+        """Frames from one sampled frame to the next."""
+        return (self.t - 1) // (self.n - 1)
+
+
+@dataclass(frozen=True)
+class Network:
+    backbone: Backbone
+    width: int = _range(ge=1, le=256)
+    dropout: float = _range(ge=0, lt=1)
+
+
+@dataclass(frozen=True)
+class Training:
+    epochs: int = _range(ge=1, le=100_000)
+    batch_size: int = _range(ge=2, le=65_536)
+    learning_rate: float = _range(gt=0)
+    decay_every: int = _range(ge=1)
+    class_weights: bool = field()
+    augment: bool = field()
+    precision: Precision = field()
+
+
+@dataclass(frozen=True)
+class Distillation:
+    temperature: float = _range(gt=0)
+    alpha: float = _range(ge=0, le=1)
+    scale: Literal["hinton", "authors"] = field()
+
+
+@dataclass(frozen=True)
+class Siamese:
+    images: Path | None
+    trained: Path | None
+    encoder: str
+    weights: Path | None
+    size: int | None = _range(ge=16, le=512)
+    recipe: Literal["auto", "paper", "balanced"] = field()
+    epochs: int = _range(ge=1, le=100_000)
+    batch_size: int = _range(ge=8, le=65_536)
+    learning_rate: float | None = _range(gt=0)
+    dropout: float = _range(ge=0, lt=1)
+    margin: float = _range(ge=-1, le=1)
+    cross_entropy_weight: float = _range(ge=0, le=1)
+    test_pairs: int = _range(ge=2, le=10_000_000)
+    precision: Precision = field()
+    seed: int = _range(ge=0, lt=2**32)
+
+
+@dataclass(frozen=True)
+class SiameseRecipe:
+    """`Siamese` without its paths, and with every `auto` decided."""
+
+    encoder: str
+    size: int
+    recipe: str
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    dropout: float
+    margin: float
+    cross_entropy_weight: float
+    test_pairs: int
+    precision: Precision
+    seed: int
+
+    @classmethod
+    def of(cls, given: Siamese) -> "SiameseRecipe":
+        encoder = given.encoder.removeprefix("timm/")
+        if encoder == "auto":
+            encoder = "emofan" if given.weights else "resnet18.a1_in1k"
+        recipe = given.recipe
+        if recipe == "auto":
+            recipe = "paper" if encoder == "emofan" else "balanced"
+        decided = {
+            "encoder": encoder,
+            "recipe": recipe,
+            "size": given.size or (EMOFAN_SIZE if encoder == "emofan" else CROP_SIZE),
+            "learning_rate": given.learning_rate or (1e-4 if recipe == "paper" else 2e-3),
+        }
+        values = vars(given) | decided
+        return cls(**{name: values[name] for name in cls.__dataclass_fields__})
+
+
+@dataclass(frozen=True)
+class Sweep:
+    tables: tuple[TableName, ...]
+    n: tuple[int, ...]
+    t: tuple[int, ...]
+    backbone: tuple[Backbone, ...]
+    temperature: tuple[float, ...]
+    alpha: tuple[float, ...]
+    seeds: tuple[int, ...] = _range(min_length=1)
+
+
+@dataclass(frozen=True)
+class CpuJobs:
+    partition: str | None
+    threads: int = _range(ge=1)
+    memory_mb: int = _range(ge=1)
+    minutes: int = _range(ge=1)
+
+
+@dataclass(frozen=True)
+class GpuJobs(CpuJobs):
+    gres: str = field()
+
+
+@dataclass(frozen=True)
+class Resources:
+    device: Literal["auto", "cpu", "cuda"]
+    runs_per_gpu: int = _range(ge=1)
+    checkpoint_seconds: float = _range(ge=0)
+    stage_dir: str | None = field()
+    account: str | None = field()
+    gpu_jobs: GpuJobs = field()
+    cpu_jobs: CpuJobs = field()
+
+
+@dataclass(frozen=True)
+class Config:
+    data: Data
+    clips: Clips
+    network: Network
+    training: Training
+    distillation: Distillation
+    siamese: Siamese
+    sweep: Sweep
+    resources: Resources
+
+
+Model = Literal["ResMood", "ResMoodEmo", "TS-Net"]
+DeltaSource = Literal["none", "siamese", "gt"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """All settings of one mood training. ResMood with `gt` uses just the clips that have Δ_GT."""
+
+    model: Model
+    delta: DeltaSource
+    clips: Clips
+    network: Network
+    training: Training
+    distillation: Distillation | None
+    seed: int

@@ -1,0 +1,96 @@
+"""Aff-Wild2, in any edition."""
+
+import re
+from pathlib import Path
+
+from mood_pkg.corpora.layout import files, plain
+from mood_pkg.corpora.ratings import read_expressions, read_ratings
+from mood_pkg.corpora.tracks import Corpus, Track
+from mood_pkg.errors import InputError, Severity
+
+_VA = {"vaestimationchallenge", "vaset"}
+_EXPR = {"exprclassificationchallenge", "exprrecognitionchallenge", "exprset"}
+# The official validation set is our test set.
+_SPLITS = {"trainset": "train", "trainingset": "train", "validationset": "test"}
+
+
+def _split_folders(found: list[Path], task: set[str]) -> list[tuple[str, Path]]:
+    return [
+        (_SPLITS[plain(folder.name)], folder)
+        for folder in found
+        if plain(folder.name) in _SPLITS
+        and any(plain(parent.name) in task for parent in folder.parents)
+        and any(files(folder, {".txt"}))
+    ]
+
+
+def recognises(found: list[Path]) -> bool:
+    return any(plain(folder.name) in _VA or _is_crop_root(folder) for folder in found)
+
+
+def _is_crop_root(folder: Path) -> bool:
+    return plain(folder.name).startswith("croppedaligned")
+
+
+def _annotations(corpus: Corpus, found: list[Path], task: set[str]) -> list[tuple[str, Path]]:
+    sets: dict[str, Path] = {}
+    for split, folder in _split_folders(found, task):
+        if sets.setdefault(split, folder) != folder:
+            what = f"and {sets[split]} are two editions of one set. Move one out of {corpus.root}."
+            corpus.report(Severity.WRONG, folder, what)
+    return [(split, path) for split, folder in sets.items() for path in files(folder, {".txt"})]
+
+
+def read(root: Path, found: list[Path]) -> Corpus:
+    corpus = Corpus("Aff-Wild2", root)
+    roots = {folder for folder in found if _is_crop_root(folder)}
+    crops: dict[str, list[Path]] = {}
+    for folder in found:
+        if not roots.isdisjoint(folder.parents) and folder.name != folder.parent.name:
+            crops.setdefault(folder.name, []).append(folder)
+    expressions: dict[str, list[Path]] = {}
+    for _, path in _annotations(corpus, found, _EXPR):
+        expressions.setdefault(path.stem, []).append(path)
+
+    rated = _annotations(corpus, found, _VA)
+    if not rated:
+        what = "has no VA_Estimation_Challenge/Train_Set. Unpack the annotations beside the crops."
+        corpus.report(Severity.WRONG, root, what)
+    for split, path in rated:
+        name, places = path.stem, crops.get(path.stem, [])
+        if len(places) > 1:
+            corpus.report(Severity.WRONG, places[0], f"is also at {places[1]}. Keep one of the two.")
+        video = re.sub(r"_(left|right)$", "", name)
+        folder = places[0] if places else root / "cropped_aligned" / name
+        track = Track(name, folder, str(path), subject=video, recording=video, split=split)
+        corpus.tracks.append(track)
+        try:
+            track.valence = read_ratings(path).values
+            _add_expressions(corpus, track, expressions.get(name, []))
+        except InputError as error:
+            corpus.problems.append(error.problem)
+
+    missing = [track for track in corpus.tracks if track.name not in crops]
+    if not roots or len(missing) > 1:
+        names = ", ".join(track.name for track in missing[:5])
+        corpus.report(
+            Severity.WRONG,
+            root,
+            f"a crop root is missing: {len(missing)} of {len(rated)} tracks have no crops ({names}). "
+            "Unpack cropped_aligned here, and from ABAW 5 on also cropped_aligned_new_50_vids.",
+        )
+    elif missing:
+        corpus.report(Severity.LEFT_OUT, missing[0].name, "has no folder of crops.")
+    return corpus
+
+
+def _add_expressions(corpus: Corpus, track: Track, paths: list[Path]) -> None:
+    if not paths:
+        return
+    first, *others = map(read_expressions, paths)
+    if any(other.tolist() != first.tolist() for other in others):
+        raise InputError(paths[0], f"differs from {paths[1]}. Keep one of the two.")
+    if abs(len(first) - track.frames) > 3:
+        what = f"has {len(first)} rows beside {track.frames} ratings; row k is read as frame k."
+        corpus.report(Severity.NOTE, paths[0], what)
+    track.expressions = first

@@ -1,0 +1,90 @@
+"""Finding things in a folder as archives unpack it, and as people spell its names."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from mood_pkg.errors import InputError
+
+MAX_FOLDERS = 200_000
+_LEAF_FILES = 200
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def plain(name: str) -> str:
+    """A folder's name without the case and punctuation in which editions differ."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def fold(name: str) -> str:
+    """A name as a person reads it: case and the encoding of accents do not count."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    found = []
+    with os.scandir(folder) as entries:
+        for count, entry in enumerate(entries):
+            if entry.is_dir():
+                found.append(entry.name)
+            elif count > _LEAF_FILES and not found and entry.name[:1].isdigit():
+                break  # numbered pictures: listing millions of them would take most of a dry run
+    return [folder / name for name in sorted(found) if not is_clutter(name)]
+
+
+def folders(root: Path) -> list[Path]:
+    """`root` and every folder below it, each once, through links too."""
+    found, seen = [root], {root.resolve()}
+    for folder in found:
+        try:
+            below = _subfolders(folder)
+        except PermissionError:
+            if folder.name == "lost+found":
+                continue
+            raise
+        for child in below:
+            if (real := child.resolve()) not in seen:
+                seen.add(real)
+                found.append(child)
+        if len(found) > MAX_FOLDERS:
+            raise InputError(root, f"holds over {MAX_FOLDERS:,} folders. Name the corpus's own.")
+    return found
+
+
+def files(folder: Path, suffixes: set[str]) -> Iterator[Path]:
+    for name in sorted(os.listdir(folder)):
+        if not is_clutter(name) and os.path.splitext(name)[1].lower() in suffixes:
+            yield folder / name
+
+
+class Locator:
+    """Finds the files that a table names, in any letter case and with either slash."""
+
+    def __init__(self, base: Path) -> None:
+        self._base = base
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def __call__(self, text: str) -> Path | None:
+        if os.path.exists(path := self._base / os.path.expanduser(text)):
+            return path
+        path = self._base
+        for part in Path(text.replace("\\", "/")).parts:
+            if not os.path.exists(path / part):
+                alike = self._listing(path).get(fold(part), [])
+                if len(alike) != 1:
+                    return None
+                part = alike[0]
+            path = path / part
+        return path
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            self._listings[folder] = {}
+            for name in os.listdir(folder) if folder.is_dir() else ():
+                self._listings[folder].setdefault(fold(name), []).append(name)
+        return self._listings[folder]

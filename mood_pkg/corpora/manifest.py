@@ -1,0 +1,137 @@
+"""A CSV of the user's own videos, and the CSV that adds subjects or rates to any corpus."""
+
+import os
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from mood_pkg.corpora.layout import Locator, fold
+from mood_pkg.corpora.ratings import read_ratings
+from mood_pkg.corpora.tracks import MOODS, Corpus, Track
+from mood_pkg.errors import InputError, Severity
+from mood_pkg.text import Sheet, number, read_sheet
+
+MAX_TRACKS = 200_000
+_COLUMNS = ("video", "mood", "valence", "track", "subject", "split", "fps")
+_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+# Ignoring one of these as an extra column would let a person into both splits unnoticed.
+_MISNAMED = {
+    "subject": {"subjects", "subjectid", "subj", "participant", "participantid", "person", "speaker"},
+    "split": {"splits", "partition"},
+}
+
+
+def _mood(cell: str, where: str) -> int:
+    if cell.casefold() in MOODS:
+        return MOODS.index(cell.casefold())
+    with suppress(ValueError):
+        if (value := number(cell)) in (-1, 0, 1):
+            return int(value) + 1
+    raise InputError(where, f"mood is {cell!r}. Write positive, neutral or negative, or 1, 0 or -1.")
+
+
+def _fps(cell: str, where: str) -> float:
+    with suppress(ValueError):
+        if 0 < (value := number(cell)) <= 1000:
+            return value
+    raise InputError(where, f"fps is {cell!r}. Write a number of frames a second, such as 29.97.")
+
+
+def _sheet(path: Path, key: str) -> Sheet:
+    sheet = read_sheet(path, key, _COLUMNS)
+    if sum(1 for line in sheet.body if line.strip(",;\t \n")) > MAX_TRACKS:
+        raise InputError(path, f"is over the limit of {MAX_TRACKS:,} rows. Split the corpus.")
+    for meant, spellings in _MISNAMED.items():
+        for name in sheet.columns if meant not in sheet.columns else ():
+            if "".join(filter(str.isalpha, name)) in spellings:
+                what = f"column {name!r} would be ignored. Name it {meant!r}, or remove it."
+                raise InputError(sheet.place(sheet.header_line), what)
+    return sheet
+
+
+def _track(row: dict[str, str], where: str, locate: Locator, corpus: Corpus) -> Track | None:
+    def wrong(what: str) -> None:
+        corpus.report(Severity.WRONG, where, what)
+
+    def file(column: str) -> Path | None:
+        path = locate(row[column])
+        if path is None:
+            wrong(f"{column} {row[column]!r} is not there. Give its path from the manifest's folder.")
+        return path
+
+    for column in ("video", "subject", "split"):
+        if row.get(column) == "":
+            wrong(f"{column} is empty. Fill it in every row.")
+    path = file("video") if row["video"] else None
+    track = Track(row.get("track", ""), path or Path(), where, row.get("subject", ""), "")
+    if split := row.get("split"):
+        track.split = _SPLITS.get(split.casefold())
+        if track.split is None:
+            wrong(f"split is {split!r}. Write train or test; validation subjects are drawn for you.")
+    if not row.get("mood") and not row.get("valence"):
+        wrong("has neither a mood nor a valence file. Give one, or remove the row.")
+    try:
+        track.mood = _mood(row["mood"], where) if row.get("mood") else None
+        track.fps = _fps(row["fps"], where) if row.get("fps") else None
+        if row.get("valence") and (ratings_file := file("valence")):
+            ratings = read_ratings(ratings_file)
+            track.valence, track.blank_rows = ratings.values, ratings.blank_rows
+            track.rating_seconds = ratings.seconds
+    except InputError as error:
+        corpus.problems.append(error.problem)
+    return track if path else None
+
+
+def name_by_stem(paths: list[Path], base: Path) -> list[str]:
+    """Each file's stem, or its path from `base` where stems collide."""
+    stems = [path.name if path.is_dir() else path.stem for path in paths]
+    uses = Counter(stems)
+    return [
+        stem if uses[stem] == 1 else os.path.relpath(path, base)
+        for stem, path in zip(stems, paths, strict=True)
+    ]
+
+
+def read(path: Path) -> Corpus:
+    sheet = _sheet(path, "video")
+    if "mood" not in sheet.columns and "valence" not in sheet.columns:
+        raise InputError(sheet.place(sheet.header_line), "add a column 'mood' or 'valence'.")
+    corpus = Corpus("manifest", path, subjects_named="subject" in sheet.columns)
+    locate = Locator(path.parent)
+    try:
+        for line, row in sheet.records():
+            if track := _track(row, sheet.place(line), locate, corpus):
+                corpus.tracks.append(track)
+    except InputError as error:
+        corpus.problems.append(error.problem)
+    unnamed = [track for track in corpus.tracks if not track.name]
+    for track, name in zip(unnamed, name_by_stem([x.path for x in unnamed], path.parent), strict=True):
+        track.name = name
+    listed: dict[Path, Track] = {}
+    for track in corpus.tracks:
+        track.recording, track.subject = track.name, track.subject or track.name
+        if (first := listed.setdefault(track.path.resolve(), track)) is not track:
+            what = f"lists the same video as {first.where}: a duplicate. Remove one of the rows."
+            corpus.report(Severity.WRONG, track.where, what)
+    return corpus
+
+
+def annotate(corpus: Corpus, path: Path) -> None:
+    """Take subjects and frame rates from the table that `data.tracks` names."""
+    sheet = _sheet(path, "track")
+    if "subject" not in sheet.columns and "fps" not in sheet.columns:
+        raise InputError(sheet.place(sheet.header_line), "add a column 'subject' or 'fps'.")
+    rows: dict[str, tuple[int, dict[str, str]]] = {}
+    for line, row in sheet.records():
+        if rows.setdefault(fold(row["track"]), (line, row))[1] != row:
+            what = f"track {row['track']!r} is listed twice. Keep one row."
+            corpus.report(Severity.WRONG, sheet.place(line), what)
+    for track in corpus.tracks:
+        line, row = rows.get(fold(track.name), (0, {}))
+        if row.get("fps"):
+            track.fps = _fps(row["fps"], sheet.place(line))
+        if row.get("subject"):
+            track.subject = row["subject"]
+        elif "subject" in sheet.columns:
+            corpus.report(Severity.WRONG, path, f"gives track {track.name!r} no subject. Add it.")
+    corpus.subjects_named |= "subject" in sheet.columns

@@ -1,0 +1,74 @@
+"""A quick look at each track's pixels: how many frames, and whether they fit the ratings."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mood_pkg import files
+from mood_pkg.corpora.tracks import Corpus, Source, Track
+from mood_pkg.errors import InputError, Problem, Severity
+from mood_pkg.media.crops import list_crops
+from mood_pkg.media.video import UnreadableVideo, VideoInfo, probe
+
+_ROWS_SLACK = 2  # Aff-Wild2's own rows differ from its frames by this much
+_OTHER_RATE = 1.5
+
+
+def _look_at_crops(track: Track) -> Problem | None:
+    crops = list_crops(track.path)
+    if not crops.names:
+        return Problem(Severity.LEFT_OUT, track.name, f"{track.path} holds no numbered pictures.")
+    track.source = Source(track.name, track.path, "crops", crops.fingerprint)
+    track.faces, track.source_frames = crops.frames, int(crops.frames[-1]) + 1
+    # Fewer crops than rows is usual, as the face may be lost before the end.
+    return _compare_rows(track) if track.source_frames > track.frames else None
+
+
+def _look_at_video(track: Track, probes: dict[str, dict[str, float]]) -> Problem | None:
+    fingerprint = files.digest(files.stamp(track.path))
+    known = f"{fingerprint} {track.path}"
+    if known not in probes:
+        probes[known] = vars(probe(track.path))
+    info = VideoInfo(**probes[known])  # type: ignore[arg-type]
+    track.source = Source(track.name, track.path, "video", fingerprint)
+    track.source_frames, track.fps = info.frames, info.fps
+    if track.rating_seconds and abs(track.rating_seconds * info.fps - 1) > 0.1:
+        step = f"{track.rating_seconds:.4g} s apart, but frames {1 / info.fps:.4g} s"
+        raise InputError(track.where, f"its ratings are {step}. Give one rating for each frame.")
+    cut_short = abs(track.frames - info.seconds * info.fps) < 0.05 * track.frames
+    return _compare_rows(track, cut_short and track.frames > info.frames)
+
+
+def _compare_rows(track: Track, cut_short: bool = False) -> Problem | None:
+    rows, frames = track.frames, track.source_frames
+    if track.blank_rows and rows + track.blank_rows == frames:
+        what = "its ratings fit the frames only if their empty lines are frames. Write -5 in those."
+        raise InputError(track.where, what)
+    if abs(rows - frames) <= _ROWS_SLACK or not rows:
+        return None
+    what = f"has {rows} ratings for {frames} frames"
+    if max(rows, frames) > _OTHER_RATE * min(rows, frames) and not cut_short:
+        raise InputError(track.where, f"{what}. Give one for each frame, and -5 where it is unrated.")
+    return Problem(Severity.NOTE, track.where, f"{what}; row k is read as frame k.")
+
+
+def look_at_sources(corpus: Corpus, cache: Path | None) -> None:
+    """Fill in each track's source. `cache` spares counting a video's frames again."""
+    probes = files.read_record(cache) if cache else {}
+    known = len(probes)
+
+    def look(track: Track) -> Problem | None:
+        try:
+            if track.path.is_dir():
+                return _look_at_crops(track)
+            return _look_at_video(track, probes) if track.path.exists() else None
+        except UnreadableVideo as error:
+            return Problem(Severity.LEFT_OUT, track.name, str(error))
+        except InputError as error:
+            return error.problem
+
+    # Threads hide a network disk's latency.
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        corpus.problems += filter(None, pool.map(look, corpus.tracks))
+    if cache and len(probes) > known:
+        files.write_json(cache, probes)

@@ -1,0 +1,1 @@
+"""Drawn corpora in the real layouts, for the demo and the tests."""

@@ -1,0 +1,45 @@
+"""What can be wrong with a user's input, and how it is told."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+
+
+class UserError(Exception):
+    """A mistake that the user can mend; shown without a traceback."""
+
+
+class Severity(Enum):
+    """What a problem means for a study."""
+
+    WRONG = "error"  # would make the numbers wrong
+    TOO_FEW = "too few data"  # stops a study, but is only a warning about a corpus
+    LEFT_OUT = "left out"
+    NOTE = "note"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One finding: where it is, and what it is along with its fix."""
+
+    severity: Severity
+    where: str
+    what: str
+
+    def __str__(self) -> str:
+        return f"{self.severity.value}: {self.where}: {self.what}"
+
+
+class InputError(UserError):
+    """A problem that ends the reading of one file; a corpus reader notes it and goes on."""
+
+    def __init__(self, where: object, what: str) -> None:
+        super().__init__(f"{where}: {what}")
+        self.problem = Problem(Severity.WRONG, str(where), what)
+
+
+def stop_on(problems: Iterable[Problem]) -> None:
+    """Raise one error that lists all that stops a study."""
+    fatal = [str(p) for p in problems if p.severity in (Severity.WRONG, Severity.TOO_FEW)]
+    if fatal:
+        raise UserError("the study cannot run.\n" + "\n".join(fatal))

@@ -1,0 +1,1 @@
+"""Moods, splits and the clip index."""

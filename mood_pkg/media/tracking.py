@@ -1,0 +1,187 @@
+"""Following faces from frame to frame, and telling which sightings are one person."""
+
+from array import array
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from mood_pkg.config.settings import Template
+from mood_pkg.media.detector import SURE, Detector, Face
+from mood_pkg.media.images import align, resize
+
+SCAN_EVERY = 12  # frames; a face found by a scan is then followed back through them
+_SCAN_SIDES = 320, 1280  # YuNet knows faces of 10 to 300 px, so near and far ones need their own
+_SAME_PLACE, _WITHIN_REACH = 0.4, 0.9  # in face sizes
+_MIN_FRAMES = 3  # a face seen for less is a false alarm
+_DIRECTIONS = np.stack([f(np.arange(8) * np.pi / 4) for f in (np.cos, np.sin)]).astype(np.float32)
+
+
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / (np.linalg.norm(vector) + 1e-9)
+
+
+@dataclass(frozen=True)
+class Look:
+    """A crop's edges and colours: enough to tell people apart within one recording."""
+
+    shape: np.ndarray
+    colour: np.ndarray
+
+    @classmethod
+    def of(cls, crop: np.ndarray) -> "Look":
+        small = cv2.cvtColor(resize(crop, 56), cv2.COLOR_RGB2YCrCb)
+        grey = small[..., 0]
+        slope = np.dstack([cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1)])
+        along = np.maximum(slope.reshape(-1, 2) @ _DIRECTIONS, 0).reshape(56, 56, 8)
+        shape = np.sqrt(resize(along * along, 7)).ravel() ** 0.5
+        colour = cv2.calcHist([small], [0, 1, 2], None, [8, 32, 32], [0, 256] * 3)
+        return cls(_unit(shape - shape.mean()), _unit(np.sqrt(colour.ravel())))
+
+    def __add__(self, other: "Look") -> "Look":
+        return Look(self.shape + other.shape, self.colour + other.colour)
+
+    def likeness(self, other: "Look") -> tuple[float, float]:
+        return (
+            float(_unit(self.shape) @ _unit(other.shape)),
+            float(_unit(self.colour) @ _unit(other.colour)),
+        )
+
+    def continues(self, before: "Look") -> bool:
+        """A hand changes only the edges, and a flash only the colours; a cut changes both."""
+        shape, colour = self.likeness(before)
+        return shape > 0.88 or (shape > 0.65 and colour > 0.96)
+
+    def match(self, other: "Look") -> float:
+        """How alike two mean looks are; 0 if they are not one person's."""
+        shape, colour = self.likeness(other)
+        return shape if shape > 0.9 or (shape > 0.83 and colour > 0.95) else 0
+
+
+@dataclass(eq=False)
+class Trail:
+    """An unbroken stretch of one face."""
+
+    id: int
+    total: Look
+    frames: "array[int]" = field(default_factory=lambda: array("i"))
+    presence: float = 0  # face size, summed over the frames
+
+
+@dataclass(frozen=True)
+class Sighting:
+    trail: Trail
+    frame: int
+    face: Face
+    crop: np.ndarray
+    look: Look
+
+
+@dataclass(frozen=True)
+class Person:
+    trails: tuple[int, ...]
+    frames: int
+    presence: float
+
+
+class Tracker:
+    """Give `see` every frame in order, then call `finish`. Sightings may come out of order."""
+
+    def __init__(self, detector: Detector, template: Template) -> None:
+        self._detector, self._template = detector, template
+        self._recent: deque[tuple[int, np.ndarray, list[Face]]] = deque(maxlen=SCAN_EVERY)
+        self._latest: list[Sighting] = []
+        self._trails: list[Trail] = []
+        self._scanned = -SCAN_EVERY
+
+    def see(self, frame: int, rgb: np.ndarray) -> Iterator[Sighting]:
+        taken: list[Face] = []
+        self._recent.append((frame, rgb, taken))
+        followed = []
+        for last in sorted(self._latest, key=lambda sighting: -sighting.frame):
+            if now := self._follow(last, frame, rgb, taken):
+                yield now
+            if now or frame - last.frame < SCAN_EVERY:
+                followed.append(now or last)
+        self._latest = followed
+        if frame - self._scanned >= SCAN_EVERY:
+            yield from self._scan()
+
+    def finish(self) -> Iterator[Sighting]:
+        if self._recent and self._recent[-1][0] > self._scanned:
+            yield from self._scan()
+
+    def _scan(self) -> Iterator[Sighting]:
+        frame, rgb, taken = self._recent[-1]
+        self._scanned = frame
+        sides = _SCAN_SIDES if max(rgb.shape) > _SCAN_SIDES[0] else _SCAN_SIDES[:1]
+        for rough in (face for side in sides for face in self._detector.scan(rgb, side)):
+            if rough.score < SURE or _is_taken(rough, taken):
+                continue
+            # Landmarks always come from a region, so that crops do not jump at each scan.
+            face = self._detector.near(rgb, rough)
+            face = face if face and face.distance(rough) < _SAME_PLACE else rough
+            crop = align(rgb, face.landmarks, self._template)
+            look = Look.of(crop)
+            self._trails.append(Trail(len(self._trails), look))
+            last = _note(Sighting(self._trails[-1], frame, face, crop, look), taken)
+            self._latest.append(last)
+            yield last
+            for earlier in reversed(list(self._recent)[:-1]):
+                if before := self._follow(last, *earlier):
+                    yield (last := before)
+
+    def _follow(
+        self, last: Sighting, frame: int, rgb: np.ndarray, taken: list[Face]
+    ) -> Sighting | None:
+        face = self._detector.near(rgb, last.face)
+        if face is None or face.distance(last.face) > _WITHIN_REACH or _is_taken(face, taken):
+            return None
+        crop = align(rgb, face.landmarks, self._template)
+        look = Look.of(crop)
+        if not look.continues(last.look):
+            return None
+        last.trail.total += look
+        return _note(Sighting(last.trail, frame, face, crop, look), taken)
+
+    def people(self) -> list[Person]:
+        """Everyone seen, the most present first."""
+        return _group([trail for trail in self._trails if len(trail.frames) >= _MIN_FRAMES])
+
+
+def _is_taken(face: Face, taken: list[Face]) -> bool:
+    return any(face.distance(other) < _SAME_PLACE for other in taken)
+
+
+def _note(sighting: Sighting, taken: list[Face]) -> Sighting:
+    taken.append(sighting.face)
+    sighting.trail.frames.append(sighting.frame)
+    sighting.trail.presence += sighting.face.size
+    return sighting
+
+
+def _group(trails: Sequence[Trail]) -> list[Person]:
+    """Join trails that look alike and never share a frame. Long ones, seen best, go first."""
+    groups: list[list[Trail]] = []
+    looks: list[Look] = []
+    for trail in sorted(trails, key=lambda trail: -len(trail.frames)):
+        matches = sorted(((look.match(trail.total), at) for at, look in enumerate(looks)))
+        for match, at in reversed(matches):
+            if match and not any(np.isin(other.frames, trail.frames).any() for other in groups[at]):
+                groups[at].append(trail)
+                looks[at] += trail.total
+                break
+        else:
+            groups.append([trail])
+            looks.append(trail.total)
+    people = [
+        Person(
+            trails=tuple(trail.id for trail in group),
+            frames=sum(len(trail.frames) for trail in group),
+            presence=sum(trail.presence for trail in group),
+        )
+        for group in groups
+    ]
+    return sorted(people, key=lambda person: -person.presence)

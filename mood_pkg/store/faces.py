@@ -1,0 +1,48 @@
+"""Writing the face images that train the Siamese network into one file."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from mood_pkg.config.settings import Template
+from mood_pkg.corpora.faces import FaceImage, check_classes, find_faces
+from mood_pkg.errors import Severity, UserError, stop_on
+from mood_pkg.media.images import align, read_image, resize
+from mood_pkg.store import hdf5
+from mood_pkg.store.ingest import in_threads
+
+
+def load_face(image: FaceImage, template: Template, size: int) -> np.ndarray | None:
+    # Landmarks refer to the pixels as stored, whatever a camera's tag says.
+    rgb = read_image(image.path, upright=image.landmarks is None)
+    if rgb is None:
+        return None
+    return resize(rgb, size) if image.landmarks is None else align(rgb, image.landmarks, template, size)
+
+
+def write_faces(out: Path, root: Path, fingerprint: str, size: int, template: Template) -> None:
+    corpus = find_faces(root)
+    if corpus.fingerprint() != fingerprint:
+        raise UserError(f"{root} changed while the study ran. Run the same command again.")
+    faces = corpus.read()
+    classes = sorted({image.expression for image in faces.images})
+    kept: list[FaceImage] = []
+    with hdf5.writing(out) as file:
+        # Rows beyond the labels stay unused, one for each corrupt image.
+        pixels = file.create_dataset("pixels", (len(faces.images), size, size, 3), np.uint8)
+        loaded = in_threads(lambda image: load_face(image, template, size), faces.images)
+        for image, rgb in zip(faces.images, loaded, strict=True):
+            if rgb is None:
+                faces.report(Severity.LEFT_OUT, image.path, "is not a readable picture.")
+            else:
+                pixels[len(kept)] = rgb
+                kept.append(image)
+        train, test = (Counter(x.expression for x in kept if x.test == side) for side in (0, 1))
+        check_classes(faces, train, test)
+        stop_on(faces.problems)
+        file["labels"] = np.array([classes.index(image.expression) for image in kept])
+        file["test"] = np.array([image.test for image in kept])
+        left_out = [(x.where, x.what) for x in faces.problems if x.severity is Severity.LEFT_OUT]
+        file.attrs.update(classes=json.dumps(classes), left_out=json.dumps(left_out))

@@ -1,0 +1,143 @@
+"""Tables as people and spreadsheets save them, and tables that are safe to open in one."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import webencodings
+
+from mood_pkg.errors import InputError
+
+MAX_BYTES = 256 * 2**20
+_HEADER_WITHIN = 50  # lines
+_SEPARATORS = ",;\t|"
+_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+
+
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    try:
+        if path.stat().st_size > max_bytes:
+            raise InputError(path, f"is over the limit of {max_bytes >> 20} MB. Is it the right file?")
+        return str(webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0])
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}", "is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8)."
+        ) from None
+    except OSError as error:
+        raise InputError(path, f"cannot be read ({error.strerror}). Check the path.") from None
+
+
+def number(cell: str) -> float:
+    """A cell's value, with a decimal point or comma; NaN if it says there is none."""
+    try:
+        return float(cell)
+    except ValueError:
+        if cell.strip().casefold() in _NO_VALUE:
+            return math.nan
+        return float(cell.replace(",", ".").replace("\u2212", "-"))
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table's lower-case column names, and the lines below them."""
+
+    path: Path
+    columns: list[str]
+    header_line: int
+    separator: str
+    body: list[str]
+
+    def place(self, line: int) -> str:
+        return f"{self.path}, line {line}"
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row that holds anything, with its line number, and a cell for every column."""
+        reader = csv.reader(self.body, delimiter=self.separator, skipinitialspace=True)
+        width, line = len(self.columns), self.header_line
+        try:
+            for cells in reader:
+                line, first = self.header_line + reader.line_num, line + 1
+                if line > first and self.separator in self.body[reader.line_num - 1]:
+                    self._check_quotes(first, line)
+                if len(cells) != width:
+                    cells = self._fit(first, cells)
+                if (cells[0][:1] > " " or "".join(cells).strip()) and cells[0][:2] != "# ":
+                    yield first, cells
+        except csv.Error as error:
+            raise InputError(self.place(line + 1), f"{error}. Look for an unclosed quote.") from None
+
+    def _check_quotes(self, first: int, last: int) -> None:
+        # An unclosed quote would silently swallow the rows below it.
+        lines = self.body[first - self.header_line - 1 : last - self.header_line]
+        try:
+            next(csv.reader([x.rstrip() + "\n" for x in lines], delimiter=self.separator,
+                            skipinitialspace=True, strict=True))  # fmt: skip
+        except csv.Error:
+            raise InputError(self.place(first), "a quote opens here and is not closed.") from None
+
+    def _fit(self, line: int, cells: list[str]) -> list[str]:
+        width = len(self.columns)
+        if any(cell.strip() for cell in cells[width:]) and cells[0][:2] != "# ":
+            raise InputError(
+                self.place(line),
+                f"has {len(cells)} cells under {width} column names. Put quotes around any cell "
+                f"that holds a {self.separator!r}, such as a number with a decimal comma.",
+            )
+        return [*cells, *[""] * width][:width]
+
+    def records(self) -> Iterator[tuple[int, dict[str, str]]]:
+        for line, cells in self.rows():
+            yield line, {name: cell.strip() for name, cell in zip(self.columns, cells, strict=True)}
+
+
+def read_lines(path: Path, max_bytes: int = MAX_BYTES) -> list[str]:
+    return io.StringIO(read_text(path, max_bytes), newline=None).readlines()
+
+
+def find_sheet(path: Path, lines: list[str], key: str, known: Collection[str] = ()) -> Sheet | None:
+    """The table whose header names `key`, below any title; None if there is no such header."""
+    found: list[tuple[int, Sheet]] = []
+    for at, line in enumerate(lines[:_HEADER_WITHIN]):
+        if key not in line.casefold():
+            continue
+        for separator in _SEPARATORS + " ":
+            cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
+            names = [cell.strip().lstrip("#").strip().casefold() for cell in cells]
+            named = [name for name in names if name == key or name in known]
+            # A title such as "Valence ratings" must not pass for two columns.
+            if key not in names or (separator == " " and len(named) < len(names)):
+                continue
+            if twice := [name for name in named if named.count(name) > 1]:
+                where = f"{path}, line {at + 1}"
+                raise InputError(where, f"two columns are named {twice[0]!r}. Rename one.")
+            # In a single column a comma can only be a decimal one.
+            separator = separator if len(names) > 1 else ";"
+            found.append((len(named), Sheet(path, names, at + 1, separator, lines[at + 1 :])))
+            break
+    # A title may be the key alone; the header is the last line that names the most columns.
+    return max(reversed(found), key=lambda pair: pair[0])[1] if found else None
+
+
+def read_sheet(path: Path, key: str, known: Collection[str]) -> Sheet:
+    sheet = find_sheet(path, read_lines(path), key, known)
+    if sheet is None:
+        raise InputError(path, f"has no header with a column {key!r}. Add one above the rows.")
+    return sheet
+
+
+def inert(cell: object) -> object:
+    """Keep a spreadsheet from running a user's text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"[=+\-@\t\r]", cell) else cell
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(inert, header))
+    writer.writerows(map(inert, row) for row in rows)
+    return out.getvalue()
