@@ -17,6 +17,9 @@ data:
   shards: 32
   # Share of subjects that test, when the corpus has no split of its own.
   test_share: 0.2
+  # Cross-validate over this many groups of subjects instead, if one test split would be too
+  # small. Every run is trained once a fold, and the corpus's own split is not used.
+  folds: null
   # Share of the training subjects that choose each run's checkpoint.
   validation_share: 0.2
   # Decides who is in which split. Fix it before you look at any score.
@@ -92,14 +95,22 @@ siamese:
 # Each table varies one thing around the base. Runs that tables share are trained once.
 sweep:
   # Keep only `models` for a first look, or for recordings too short for the other settings.
-  tables: [models, delta_gt, frames, length, backbone, distillation]
+  tables: [models, delta_gt, frames, length, backbone, distillation, controls]
   n: [3, 5, 7, 9]
   t: [50, 100, 150, 200]
   backbone: [resnet18, resnet34, resnet50]
   temperature: [3, 5, 7]
   alpha: [0.05, 0.1, 0.15, 0.2]
-  # Every run is repeated for each seed.
-  seeds: [0]
+  # Every run is repeated for each seed. One seed cannot show how much of a gain is luck.
+  seeds: [0, 1, 2]
+  # Your own tables, each over one or two settings of clips, network, training or distillation:
+  #   custom:
+  #     rates: {training.learning_rate: [1.0e-4, 1.0e-3], network.dropout: [0.3, 0.5]}
+  custom: null
+
+report:
+  # Show a few crops in report.html. Most corpora's licences forbid passing that on.
+  faces: false
 
 # Where and how jobs run. Changing these reruns nothing.
 resources:
@@ -111,7 +122,7 @@ resources:
   checkpoint_seconds: 600
   # Copy the shards here before training, such as $TMPDIR, if the shared disk is slow.
   stage_dir: null
-  # Your SLURM account. null submits without one.
+  # Your SLURM account. null leaves it to the cluster.
   account: null
   # Jobs that run a network. A partition of null is the cluster's default.
   gpu_jobs:

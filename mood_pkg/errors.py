@@ -43,3 +43,11 @@ def stop_on(problems: Iterable[Problem]) -> None:
     fatal = [str(p) for p in problems if p.severity in (Severity.WRONG, Severity.TOO_FEW)]
     if fatal:
         raise UserError("the study cannot run.\n" + "\n".join(fatal))
+
+
+class Diverged(UserError):
+    """A training whose numbers stopped being finite. Trying again would not help."""
+
+
+class Interrupted(UserError):
+    """A training that was told to stop, and can resume."""

@@ -16,6 +16,10 @@ import numpy as np
 from mood_pkg.errors import UserError
 
 PARTIAL = ".partial"
+# A finished training's files.
+RECORD, WEIGHTS, PREDICTIONS = "metrics.json", "weights.safetensors", "predictions.csv"
+LOGITS = "logits.safetensors"
+RECORD_FORMAT = 1
 
 
 @contextmanager
@@ -55,6 +59,10 @@ def _plain(value: Any) -> Any:
 
 def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, default=_plain, indent=indent)
+
+
+def as_plain(value: Any) -> Any:
+    return json.loads(to_json(value))
 
 
 def write_json(path: Path, value: Any, *, durable: bool = True) -> None:

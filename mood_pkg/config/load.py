@@ -1,15 +1,16 @@
 """Lay a study's `config.yaml` over the root one, and check the result."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from mood_pkg.config.settings import EMOFAN_SIZE, Config, SiameseRecipe
+from mood_pkg.config.settings import EMOFAN_SIZE, Config, SiameseRecipe, TableName
 from mood_pkg.errors import InputError, UserError
 from mood_pkg.text import read_text
 
@@ -30,6 +31,9 @@ _SWEPT = {
     "alpha": ("distillation", "alpha"),
     "seeds": ("siamese", "seed"),
 }
+_CUSTOM = "sweep", "custom"
+_RUN_SECTIONS = "clips", "network", "training", "distillation"
+_RESERVED = {*get_args(TableName), "valence"}
 _ADAPTER = TypeAdapter(tuple[Config], config=ConfigDict(allow_inf_nan=False))
 
 
@@ -128,7 +132,7 @@ class _Overlay:
 
     def validate(self, values: dict[Key, Any], blame: Key | None = None) -> Config | None:
         tree: dict[str, Any] = {}
-        for key, value in values.items():
+        for key, value in (values | {_CUSTOM: {}}).items():
             section = tree
             for name in key[:-1]:
                 section = section.setdefault(name, {})
@@ -159,6 +163,32 @@ class _Overlay:
         if len(set(config.data.template)) < 5:
             self.blame(("data", "template"), "must hold five different points.")
 
+    def custom_tables(self) -> dict[str, dict[str, tuple[Any, ...]]]:
+        """Each value is checked, and typed, as the setting that it stands for."""
+        given, tables = self.values[_CUSTOM] or {}, {}
+        if not isinstance(given, Mapping):
+            given = {str(given): None}
+        for name, axes in given.items():
+            if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name) or name in _RESERVED:
+                self.blame(_CUSTOM, f"names a table {name!r}. Use a new name of a-z, 0-9 and _.")
+            elif not isinstance(axes, Mapping) or not 1 <= len(axes) <= 2:
+                self.blame(_CUSTOM, f"must give {name} one or two settings, each with its values.")
+            else:
+                tables[name] = {axis.casefold(): self._axis(axis, axes[axis]) for axis in axes}
+        return tables
+
+    def _axis(self, axis: str, values: Any) -> tuple[Any, ...]:
+        key = tuple(axis.casefold().split("."))
+        if key not in self.values:
+            self.blame(_CUSTOM, f"has an {self._unknown(key)}")
+        elif key[0] not in _RUN_SECTIONS or not isinstance(values, list) or not 0 < len(values) <= 1000:
+            sections = ", ".join(_RUN_SECTIONS)
+            self.blame(_CUSTOM, f"needs a list of up to 1,000 values for a setting of {sections}.")
+        else:
+            tried = (self.validate(self.values | {key: x}, _CUSTOM) for x in _scalar(values, ""))
+            return tuple(dict.fromkeys(getattr(getattr(x, key[0]), key[1]) for x in tried if x))
+        return ()
+
 
 def load(study: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Config:
     """The settings of the study in a folder; `overrides` are Snakemake's `--config`."""
@@ -173,6 +203,7 @@ def load(study: Path | None = None, overrides: Mapping[str, Any] | None = None) 
     config = overlay.validate(overlay.values)
     if config:
         overlay.check_together(config)
+        config.sweep.custom.update(overlay.custom_tables())
     if config is None or overlay.mistakes:
         raise UserError("\n".join(overlay.mistakes))
     return _anchored(config, study or Path())
@@ -183,7 +214,8 @@ def _anchored(config: Config, study: Path) -> Config:
         paths = {k: v for k, v in vars(section).items() if isinstance(v, Path)}
         return replace(section, **{k: study.absolute() / v.expanduser() for k, v in paths.items()})
 
-    distinct: dict[str, Any] = {k: tuple(dict.fromkeys(v)) for k, v in vars(config.sweep).items()}
+    lists = {k: v for k, v in vars(config.sweep).items() if isinstance(v, tuple)}
+    distinct: dict[str, Any] = {k: tuple(dict.fromkeys(v)) for k, v in lists.items()}
     return replace(
         config,
         data=anchor(config.data),

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 Backbone = Literal["resnet18", "resnet34", "resnet50"]
 Precision = Literal["auto", "fp32", "bf16"]
-TableName = Literal["models", "delta_gt", "frames", "length", "backbone", "distillation"]
+TableName = Literal[
+    "models", "delta_gt", "frames", "length", "backbone", "distillation", "controls"
+]
 Point = tuple[float, float]
 Template = tuple[Point, Point, Point, Point, Point]
 
@@ -27,6 +29,7 @@ class Data:
     template: Template = field()
     shards: int = _range(ge=1, le=4096)
     test_share: float = _range(gt=0, lt=1)
+    folds: int | None = _range(ge=2, le=1000)
     validation_share: float = _range(gt=0, lt=1)
     split_seed: int = _range(ge=0, lt=2**32)
 
@@ -135,6 +138,12 @@ class Sweep:
     temperature: tuple[float, ...]
     alpha: tuple[float, ...]
     seeds: tuple[int, ...] = _range(min_length=1)
+    custom: dict[str, dict[str, tuple[Any, ...]]] = field()  # table, then section.setting
+
+
+@dataclass(frozen=True)
+class Report:
+    faces: bool
 
 
 @dataclass(frozen=True)
@@ -170,11 +179,12 @@ class Config:
     distillation: Distillation
     siamese: Siamese
     sweep: Sweep
+    report: Report
     resources: Resources
 
 
 Model = Literal["ResMood", "ResMoodEmo", "TS-Net"]
-DeltaSource = Literal["none", "siamese", "gt"]
+DeltaSource = Literal["none", "siamese", "gt", "shuffled"]
 
 
 @dataclass(frozen=True)
@@ -188,3 +198,4 @@ class Run:
     training: Training
     distillation: Distillation | None
     seed: int
+    fold: int | None = None

@@ -15,7 +15,7 @@ from mood_pkg.store import hdf5
 from mood_pkg.store.shards import StoredTrack, open_shards
 
 SPLITS = ("train", "validation", "test")
-_FACTS = ("name", "subject", "split", "mood", "fps")
+_FACTS = ("name", "subject", "split", "mood")
 
 
 def clips_of(track: Track, clips: Clips, fps: float | None) -> Windows:
@@ -44,7 +44,7 @@ def expressions_key(tracks: list[Track]) -> str:
 def save_tracks(path: Path, tracks: list[Track]) -> None:
     """The labels as they were when the study was planned, for jobs that start days later."""
     with hdf5.writing(path) as file:
-        facts = [{name: getattr(x, name) for name in (*_FACTS, "source_frames")} for x in tracks]
+        facts = [{name: getattr(x, name) for name in (*_FACTS, "fps", "source_frames")} for x in tracks]
         file["tracks"] = files.to_json(facts)
         for name in ("valence", "expressions"):
             arrays = [getattr(track, name) for track in tracks]

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
+from mood_pkg.config.settings import Data
 from mood_pkg.corpora.layout import fold
 from mood_pkg.corpora.tracks import Track
 from mood_pkg.files import digest
@@ -55,3 +57,22 @@ def hold_out(tracks: Sequence[Track], share: float, seed: int, split: str) -> No
         for track in layers[at][taken[at]]:
             track.split = split
         taken[at] += 1
+
+
+def assign(tracks: Sequence[Track], data: Data) -> dict[int | None, list[Track]]:
+    """Copies of the tracks, each with its split: for every fold, or under None without folds."""
+    folds: dict[int | None, list[Track]] = {}
+    for fold_number in range(data.folds) if data.folds else (None,):
+        copies = folds[fold_number] = [replace(track) for track in tracks]
+        if data.folds:
+            dealt = (group for layer in strata(copies, data.split_seed, "fold") for group in layer)
+            for place, group in enumerate(dealt):
+                for track in group:
+                    track.split = "test" if place % data.folds == fold_number else "train"
+        elif not any(track.split for track in copies):
+            hold_out(copies, data.test_share, data.split_seed, "test")
+        training = [track for track in copies if track.split != "test"]
+        for track in training:
+            track.split = "train"
+        hold_out(training, data.validation_share, data.split_seed, "validation")
+    return folds

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from mood_pkg.errors import UserError
-from mood_pkg.files import sha256
+from mood_pkg.files import copy, sha256
 from mood_pkg.media.images import resize, warp
 
 _HUB_FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
@@ -110,3 +110,8 @@ class Detector:
         b = (1 + 1j) * _REGION / 2 - a * face.centre
         found = self._detect(warp(rgb, a, b, _REGION, finest=2), a, b)
         return min(found, key=face.distance, default=None)
+
+
+def fetch_detector(out: Path) -> None:
+    """Copy the detector into the study, for compute nodes that are offline."""
+    copy(model_file(), out)

@@ -1,0 +1,100 @@
+"""The `mood` command. Each subcommand imports what it needs, so that none waits for torch."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from mood_pkg.errors import UserError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+Study = Annotated[Path, Argument(help="The study's folder.")]
+
+
+@app.callback()
+def _about() -> None:
+    """Mood research on face video: from a corpus as delivered to ablation tables."""
+
+
+@app.command()
+def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo")) -> None:
+    """Draw synthetic corpora, and run the whole study on them."""
+    from mood_pkg.cli.study import run_demo
+
+    run_demo(folder)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    preset: Annotated[str, Option(help="default, crema-d or authors.")] = "default",
+) -> None:
+    """Start a study folder, with editable profiles."""
+    from mood_pkg.cli.study import start_study
+
+    start_study(folder, preset)
+    print(f"Name your corpus in {folder / 'config.yaml'}; then, in that folder: mood inspect && mood run")
+
+
+@app.command()
+def settings() -> None:
+    """Print every setting, with its default and advice."""
+    from mood_pkg.config.load import WORKFLOW
+
+    print((WORKFLOW / "config.yaml").read_text("utf-8"), end="")
+
+
+@app.command()
+def inspect(
+    path: Annotated[Path, Argument(help="A corpus, a manifest, face images or a study.")] = Path(),
+    csv: Annotated[bool, Option("--csv", help="Print only a row for each track.")] = False,
+    t: Annotated[int | None, Option("-t", min=2, help="A clip's length in frames (100).")] = None,
+    n: Annotated[int | None, Option("-n", min=2, help="Frames sampled from it (5).")] = None,
+    s: Annotated[int | None, Option("-s", min=1, help="Frames between clips (3).")] = None,
+    sheet: Annotated[Path | None, Option(help="Write a contact sheet of crops here.")] = None,
+    deep: Annotated[
+        bool | None,
+        Option("--deep/--quick", help="Decode everything and search for faces (small corpora)."),
+    ] = None,
+    estimate: Annotated[bool, Option("--estimate", help="Measure a study's device hours.")] = False,
+) -> None:
+    """Show what a study would get from a corpus, and all that is wrong with it."""
+    from mood_pkg.cli.inspect import inspect_path
+
+    clips = {name: value for name, value in {"t": t, "n": n, "s": s}.items() if value}
+    raise typer.Exit(inspect_path(path, clips, csv, sheet, deep, estimate))
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run() -> None:
+    """Run the workflow in the current folder. Takes Snakemake's options, such as -n or --profile."""
+    from mood_pkg.cli.study import run_workflow
+
+    run_workflow(sys.argv[sys.argv.index("run") + 1 :])
+
+
+@app.command()
+def status(study: Study = Path()) -> None:
+    """Show each training as done, running, waiting or failed."""
+    from mood_pkg.cli.study import show_status
+
+    show_status(study)
+
+
+@app.command()
+def clean(
+    study: Study = Path(), delete: Annotated[bool, Option("--delete", help="Remove them.")] = False
+) -> None:
+    """List the stores and trainings that earlier settings left in work/."""
+    from mood_pkg.cli.study import clean_study
+
+    clean_study(study, delete)
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,115 @@
+"""Starting, running and watching a study."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from rich.filesize import decimal
+from rich.progress import Progress, TimeElapsedColumn
+
+from mood_pkg import files
+from mood_pkg.cli.console import err, out, print_table
+from mood_pkg.config.load import PRESETS, WORKFLOW
+from mood_pkg.errors import UserError
+
+
+def start_study(folder: Path, preset: str) -> None:
+    known = {path.stem: path for path in PRESETS.glob("*.yaml")}
+    if preset not in known:
+        raise UserError(f"there is no preset {preset!r}. Choose from {', '.join(sorted(known))}.")
+    if (folder / "config.yaml").exists():
+        raise UserError(f"{folder / 'config.yaml'} exists. Edit it, or name a new folder.")
+    for profile in (WORKFLOW / "profiles").glob("*/config.yaml"):
+        if not (target := folder / profile.relative_to(WORKFLOW)).exists():
+            files.copy(profile, target)
+    files.copy(known[preset], folder / "config.yaml")
+
+
+def _snakemake(study: Path, options: list[str]) -> list[str]:
+    command = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
+    given = any(option.startswith("--profile") for option in options)
+    if not given and "SNAKEMAKE_PROFILE" not in os.environ:
+        own = study.absolute() / "profiles/local"
+        command += [f"--profile={own if own.is_dir() else WORKFLOW / 'profiles/local'}"]
+    return command + options
+
+
+def run_workflow(options: list[str]) -> None:
+    # Snakemake takes this process over, so that signals reach it.
+    os.execv(sys.executable, _snakemake(Path(), options))
+
+
+def _draw_corpora(corpora: Path) -> None:
+    from mood_pkg.corpora.synthetic.write import write_affectnet, write_affwild2
+
+    with err.status("Drawing synthetic corpora"):
+        draft = corpora.with_name(".corpora.partial")
+        shutil.rmtree(draft, ignore_errors=True)
+        write_affwild2(draft / "Aff-Wild2", train=60, test=20, frames=240)
+        write_affectnet(draft / "AffectNet", train=1536, test=400)
+        draft.rename(corpora)
+
+
+def run_demo(folder: Path) -> None:
+    from mood_pkg.corpora.tracks import SYNTHETIC_MARK
+
+    corpora, config = folder / "corpora", folder / "config.yaml"
+    ours = (corpora / "Aff-Wild2" / SYNTHETIC_MARK).exists()
+    untouched = config.exists() and config.read_bytes() == (PRESETS / "demo.yaml").read_bytes()
+    if not ours and (corpora.exists() or (config.exists() and not untouched)):
+        raise UserError(f"{folder} holds a study of its own. Name a new folder for the demo.")
+    if not config.exists():
+        start_study(folder, "demo")
+    if not ours:
+        _draw_corpora(corpora)
+    log = []
+    with (
+        subprocess.Popen(
+            _snakemake(folder, []), cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        ) as workflow,
+        Progress(*Progress.get_default_columns()[:3], TimeElapsedColumn(), console=err) as bar,
+    ):
+        task = bar.add_task("Running the study", total=None)
+        for line in workflow.stdout or ():
+            log.append(line)
+            if steps := re.match(r"(\d+) of (\d+) steps", line):
+                bar.update(task, completed=int(steps[1]), total=int(steps[2]))
+                if not err.is_terminal:
+                    err.print(line.strip())
+        bar.update(task, visible=False)
+    if workflow.returncode:
+        raise UserError("the demo failed.\n" + "".join(log[-40:]))
+    if view := files.read_record(folder / "results/tables/models.json").get("view"):
+        out.print(f"\n{view['title']}", style="bold")
+        print_table(view["header"], view["rows"])
+        out.print("\n".join(view["notes"]))
+    print(f"\nThe tables are in {folder / 'results/tables'}; open {folder / 'results/report.html'}.")
+
+
+def show_status(study: Path) -> None:
+    from mood_pkg.study.status import statuses
+
+    found = statuses(study)
+    width = max((len(status.name) for status in found), default=0)
+    for status in found:
+        log = f"log: {status.log}" if status.log else ""
+        print(f"{status.state:8}{status.name:{width}}  " + "  ".join(filter(None, (status.detail, log))))
+    print(", ".join(f"{count} {state}" for state, count in Counter(x.state for x in found).items()))
+
+
+def clean_study(study: Path, delete: bool) -> None:
+    from mood_pkg.study.workspace import unused
+
+    total = 0
+    for path in unused(study):
+        size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+        total += size
+        if path.suffix != ".json":
+            print(f"{decimal(size):>10}  {path}")
+        if delete:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    print(f"{decimal(total)} " + ("removed." if delete else "would be removed by --delete."))

@@ -1,0 +1,71 @@
+"""Hara's 3D ResNet, built for one clip length."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mood_pkg.models.conv import ClipConv
+
+# Blocks in each stage, and whether they are bottlenecks.
+BACKBONES = {
+    "resnet18": ((2, 2, 2, 2), False),
+    "resnet34": ((3, 4, 6, 3), False),
+    "resnet50": ((3, 4, 6, 3), True),
+}
+
+
+class ConvNorm(nn.Module):
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int, stride: tuple[int, int], frames: int
+    ) -> None:
+        super().__init__()
+        self.conv = ClipConv(inputs, outputs, kernel, stride, frames)
+        self.norm = nn.BatchNorm3d(outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.conv(x))
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, width: int, bottleneck: bool, stride: int, frames: int) -> None:
+        super().__init__()
+        self.outputs = 4 * width if bottleneck else width
+        plan = [(width, 3, stride), (width, 3, 1)]
+        if bottleneck:
+            plan = [(width, 1, 1), (width, 3, stride), (self.outputs, 1, 1)]
+        steps, channels, self.frames_out = [], inputs, frames
+        for outputs, kernel, step in plan:
+            steps.append(ConvNorm(channels, outputs, kernel, (step, step), self.frames_out))
+            channels, self.frames_out = outputs, steps[-1].conv.frames_out
+        self.steps = nn.ModuleList(steps)
+        self.shortcut: nn.Module = nn.Identity()
+        if stride > 1 or inputs != self.outputs:
+            self.shortcut = ConvNorm(inputs, self.outputs, 1, (stride, stride), frames)
+
+    def forward(self, x: Tensor) -> Tensor:
+        *inner, last = self.steps
+        y = x
+        for step in inner:
+            y = step(y).relu_()
+        return last(y).add_(self.shortcut(x)).relu_()
+
+
+class ResNet3d(nn.Module):
+    """Clips (batch × RGB × frames × height × width) to `16 · width` features."""
+
+    def __init__(self, backbone: str, width: int, frames: int) -> None:
+        super().__init__()
+        counts, bottleneck = BACKBONES[backbone]
+        self.stem = ConvNorm(3, width, 7, (1, 2), frames)
+        blocks, channels, frames = [], width, (frames + 1) // 2
+        for stage, count in enumerate(counts):
+            for place in range(count):
+                stride = 2 if stage and not place else 1
+                blocks.append(Block(channels, width << stage, bottleneck, stride, frames))
+                channels, frames = blocks[-1].outputs, blocks[-1].frames_out
+        self.blocks = nn.Sequential(*blocks)
+        self.project = nn.Linear(channels, 16 * width)
+
+    def forward(self, clips: Tensor) -> Tensor:
+        # Pooling and ReLU commute, and this order has a seventh as much to rectify.
+        x = F.relu(F.max_pool3d(self.stem(clips), 3, 2, 1))
+        return self.project(self.blocks(x).mean((2, 3, 4)))

@@ -1,0 +1,2 @@
+def plan_report(plan, config):
+    plan.targets["all"] = plan.targets["mood"]

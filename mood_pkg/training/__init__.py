@@ -1,0 +1,1 @@
+"""One loop for every network, and what each network trains on."""

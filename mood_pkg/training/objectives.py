@@ -1,0 +1,34 @@
+"""The losses."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mood_pkg.config.settings import Distillation
+
+
+def class_weights(labels: np.ndarray, classes: int) -> np.ndarray:
+    """Inverse frequencies that average 1 over the labels; 1 for a class that never occurs."""
+    counts = np.bincount(labels, minlength=classes)
+    weights = len(labels) / np.count_nonzero(counts) / counts.clip(1)
+    return np.where(counts > 0, weights, 1).astype(np.float32)
+
+
+def distillation_loss(
+    student: Tensor, teacher: Tensor, label_loss: Tensor, settings: Distillation
+) -> Tensor:
+    """α times the student's own loss, plus 1 − α times its divergence from the teacher."""
+    heat = settings.temperature
+    soft = [F.log_softmax(logits / heat, 1) for logits in (student, teacher)]
+    divergence = F.kl_div(soft[0], soft[1], reduction="batchmean", log_target=True)
+    scale = heat**2 if settings.scale == "hinton" else 1 / student.shape[1]
+    return settings.alpha * label_loss + (1 - settings.alpha) * scale * divergence
+
+
+def siamese_loss(
+    a: Tensor, b: Tensor, logits: Tensor, similar: Tensor, margin: float, weight: float
+) -> Tensor:
+    """The paper's Eq. 2, in whose Eq. 1 d is the cosine similarity."""
+    contrastive = F.cosine_embedding_loss(a, b, torch.where(similar == 1, 1, -1), margin=margin)
+    return weight * F.cross_entropy(logits, similar) + (1 - weight) * contrastive

@@ -1,0 +1,47 @@
+"""What a finished training leaves: its weights and its record."""
+
+import platform
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import save
+
+from mood_pkg import __version__, files
+from mood_pkg.errors import Diverged
+from mood_pkg.training.checkpoint import Checkpoints
+from mood_pkg.training.loop import Progress, Session, Task
+
+
+def save_tensors(path: Path, tensors: dict[str, torch.Tensor]) -> None:
+    for name, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            raise Diverged(f"training diverged: {name} in {path.name} is not finite.")
+    with files.atomic(path) as partial:
+        partial.write_bytes(save({name: x.cpu().contiguous() for name, x in tensors.items()}))
+
+
+def finish(task: Task, session: Session, progress: Progress, facts: dict[str, Any]) -> None:
+    """Write the weights, then the record, whose presence says that the run is whole."""
+    session.check_lock()
+    save_tensors(session.folder / files.WEIGHTS, task.model.state_dict())
+    record = {
+        "format": files.RECORD_FORMAT,
+        **facts,
+        "key": session.key,
+        "versions": {
+            "mood-workflow": __version__,
+            "python": platform.python_version(),
+            "torch": torch.__version__,
+            "numpy": np.__version__,
+        },
+        "hardware": task.compute.describe(),
+        "timings": {
+            "training_seconds": progress.seconds,
+            "samples_per_second": progress.step * task.batch_size / progress.seconds,
+        },
+        **progress.record(),
+    }
+    files.write_json(session.folder / files.RECORD, record)
+    Checkpoints(session.folder, session.key).clear()

@@ -1,0 +1,89 @@
+"""From face images to each clip's Δ."""
+
+
+rule fetch_encoder:
+    """A timm model's pretrained weights."""
+    localrule: True
+    input:
+        planned("work/weights/{key}.safetensors"),
+    output:
+        "work/weights/{key}.safetensors",
+    log:
+        "logs/weights/{key}.log",
+    shell:
+        "{JOB} {input[0]:q} > {log:q} 2>&1"
+
+
+rule faces:
+    """The face images, aligned, in one file."""
+    input:
+        planned("work/faces/{key}.h5"),
+    output:
+        "work/faces/{key}.h5",
+    log:
+        "logs/faces/{key}.log",
+    threads: CPU["threads"]
+    resources:
+        **ON_CPU,
+    shell:
+        "{JOB} {input[0]:q} > {log:q} 2>&1"
+
+
+rule siamese:
+    """The network that tells whether two faces show a similar expression."""
+    input:
+        planned("results/siamese/metrics.json"),
+    output:
+        "results/siamese/metrics.json",
+        "results/siamese/weights.safetensors",
+    log:
+        "logs/siamese.log",
+    threads: TRAINER_THREADS
+    resources:
+        **ON_TRAINER,
+    shell:
+        "{TRAIN} {input[0]:q} > {log:q} 2>&1"
+
+
+rule embed:
+    """A shard's frames through the encoder, once for the whole sweep."""
+    input:
+        planned("work/embeddings/{base}/{key}.h5"),
+    output:
+        "work/embeddings/{base}/{key}.h5",
+    log:
+        "logs/embeddings/{base}/{key}.log",
+    threads: GPU["threads"]
+    resources:
+        **ON_GPU,
+    shell:
+        "{JOB} {input[0]:q} > {log:q} 2>&1"
+
+
+rule delta:
+    """Δ for every clip of one setting."""
+    input:
+        planned("work/delta/n{n}-t{t}-s{s}-{key}.h5"),
+    output:
+        "work/delta/n{n}-t{t}-s{s}-{key}.h5",
+    log:
+        "logs/delta/n{n}-t{t}-s{s}-{key}.log",
+    resources:
+        **ON_CPU,
+    shell:
+        "{JOB} {input[0]:q} > {log:q} 2>&1"
+
+
+rule agreement:
+    """How well Δ agrees with Δ_GT."""
+    localrule: True
+    input:
+        planned("results/data/agreement.json"),
+    output:
+        "results/data/agreement.json",
+    log:
+        "logs/data/agreement.log",
+    shell:
+        "{JOB} {input[0]:q} > {log:q} 2>&1"
+
+

@@ -1,0 +1,33 @@
+"""From predictions to tables."""
+
+from typing import get_args
+
+from mood_pkg.config.settings import TableName
+
+
+wildcard_constraints:
+    table=r"(?!valence\b)\w+",
+
+
+rule table:
+    """One table, in three forms beside its record."""
+    localrule: True
+    input:
+        planned("results/tables/{table}.json"),
+    output:
+        multiext("results/tables/{table}", ".json", ".csv", ".md", ".tex"),
+    log:
+        "logs/tables/{table}.log",
+    shell:
+        "{JOB} {input[0]:q} > {log:q} 2>&1"
+
+
+# Each of the paper's tables is a target by its name, and `mood` is all of them.
+for name in ("mood", *get_args(TableName)):
+
+    rule:
+        name:
+            name
+        localrule: True
+        input:
+            target(name),
