@@ -1,9 +1,10 @@
 """Hara's 3D ResNet, built for one clip length."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mood_pkg.models.conv import ClipConv
+from mood_pkg.models.conv import ClipConv, StemConv, to_clips, to_frames
 
 # Blocks in each stage, and whether they are bottlenecks.
 BACKBONES = {
@@ -19,7 +20,7 @@ class ConvNorm(nn.Module):
     ) -> None:
         super().__init__()
         self.conv = ClipConv(inputs, outputs, kernel, stride, frames)
-        self.norm = nn.BatchNorm3d(outputs)
+        self.norm = nn.BatchNorm2d(outputs)  # frames lie along the batch, so this is BatchNorm3d
 
     def forward(self, x: Tensor) -> Tensor:
         return self.norm(self.conv(x))
@@ -55,17 +56,19 @@ class ResNet3d(nn.Module):
     def __init__(self, backbone: str, width: int, frames: int) -> None:
         super().__init__()
         counts, bottleneck = BACKBONES[backbone]
-        self.stem = ConvNorm(3, width, 7, (1, 2), frames)
+        self.stem = nn.Sequential(StemConv(3, width, 7, (1, 2), frames), nn.BatchNorm3d(width))
         blocks, channels, frames = [], width, (frames + 1) // 2
         for stage, count in enumerate(counts):
             for place in range(count):
                 stride = 2 if stage and not place else 1
                 blocks.append(Block(channels, width << stage, bottleneck, stride, frames))
                 channels, frames = blocks[-1].outputs, blocks[-1].frames_out
-        self.blocks = nn.Sequential(*blocks)
+        self.blocks, self.frames_out = nn.Sequential(*blocks), frames
         self.project = nn.Linear(channels, 16 * width)
 
     def forward(self, clips: Tensor) -> Tensor:
-        # Pooling and ReLU commute, and this order has a seventh as much to rectify.
-        x = F.relu(F.max_pool3d(self.stem(clips), 3, 2, 1))
-        return self.project(self.blocks(x).mean((2, 3, 4)))
+        x = self.stem(clips)
+        with torch.autocast(x.device.type, enabled=False):  # which would pool a copy in fp32
+            x = F.max_pool3d(x, 3, 2, 1)
+        x = F.relu(to_frames(x))  # it commutes with pooling, which leaves a seventh to rectify
+        return self.project(to_clips(self.blocks(x), self.frames_out).movedim(1, -1).mean((1, 2, 3)))

@@ -1,0 +1,1 @@
+"""Each benchmark times one thing beside its baselines, in one run."""
