@@ -15,6 +15,8 @@ include: "rules/data.smk"
 include: "rules/delta.smk"
 include: "rules/train.smk"
 include: "rules/tables.smk"
+include: "rules/valence.smk"
+include: "rules/results.smk"
 
 
 rule all:

@@ -3,6 +3,7 @@
 
 data:
   # An unpacked Aff-Wild2 or CREMA-D folder, or a manifest (CSV) of your own videos.
+  # null leaves the mood study out.
   corpus: null
   # Optional CSV with `track` and `subject`, `fps` or both, for corpora that do not state them.
   tracks: null
@@ -107,6 +108,50 @@ sweep:
   #   custom:
   #     rates: {training.learning_rate: [1.0e-4, 1.0e-3], network.dropout: [0.3, 0.5]}
   custom: null
+
+# The second paper: a rating for every frame, from face and voice. It runs if `corpus` is given.
+# The paper gives the networks' sizes; the training and search settings are ours.
+valence:
+  # An unpacked RECOLA (original or AVEC), or a manifest of recordings with timed ratings.
+  corpus: null
+  # valence or arousal.
+  dimension: valence
+  # AVEC's gold standard is the raters' mean plus a constant. false uses the plain mean instead.
+  gold_standard: true
+  # true if the videos show nothing but an aligned face, so that none is searched for.
+  cropped: false
+  # independent fits nothing on test subjects. paper calibrates on a quarter of each test recording.
+  protocols: [independent, paper]
+  rows: [mfcc, lbp_top, gabor, mfcc_lbp_top, cnn, sound, video, unselected, mean, compensated]
+  # Share of the training subjects that the CNNs never see, and on which everything else is chosen.
+  validation_share: 0.3
+  cnn:
+    # Side of the grey face.
+    size: 128
+    # Filters of the video network's first layer; all other widths scale with it.
+    width: 128
+    epochs: 15
+    batch_size: 64
+    learning_rate: 3.0e-3
+    momentum: 0.9
+    decay_every: 10
+    dropout: 0.5
+    precision: auto
+    seed: 0
+  svr:
+    # The numbers of top-ranked features to choose from.
+    features: [8, 16, 32, 64, 128, 256, 512]
+    kernels: [linear, poly, rbf]
+    # For standardised features and ratings; gamma is divided by the number of features.
+    cost: [0.1, 1, 10]
+    gamma: [0.25, 1]
+    epsilon: 0.1
+    # Frames are thinned evenly to this many, to search and to fit. Time and memory grow with the square.
+    search_rows: 2000
+    fit_rows: 8000
+    # The raters' delay and the smoothing's time constant to choose from, in seconds.
+    delays: [0, 0.4, 0.8, 1.2, 1.6, 2, 2.8, 3.6, 4.4]
+    smoothing: [0, 0.1, 0.25, 0.5, 1, 2]
 
 report:
   # Show a few crops in report.html. Most corpora's licences forbid passing that on.

@@ -8,7 +8,9 @@ from mood_pkg.models.conv import ClipConv
 from mood_pkg.models.mood import MoodNet
 
 
-def _conv_norm(inputs: int, outputs: int, kernel: int, stride: int | tuple[int, int, int]) -> list[nn.Module]:
+def _conv_norm(
+    inputs: int, outputs: int, kernel: int, stride: int | tuple[int, int, int]
+) -> list[nn.Module]:
     conv = nn.Conv3d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     nn.init.kaiming_normal_(conv.weight, mode="fan_out", nonlinearity="relu")
     return [conv, nn.BatchNorm3d(outputs)]
@@ -33,8 +35,18 @@ class Block(nn.Module):
 
 def _head(width: int, classes: int, dropout: float) -> nn.Module:
     return nn.Sequential(
-        *(nn.Linear(16 * width, 8 * width), nn.BatchNorm1d(8 * width), nn.ReLU(), nn.Dropout(dropout)),
-        *(nn.Linear(8 * width, 4 * width), nn.BatchNorm1d(4 * width), nn.ReLU(), nn.Dropout(dropout)),
+        *(
+            nn.Linear(16 * width, 8 * width),
+            nn.BatchNorm1d(8 * width),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+        ),
+        *(
+            nn.Linear(8 * width, 4 * width),
+            nn.BatchNorm1d(4 * width),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+        ),
         nn.Linear(4 * width, classes),
     )
 
@@ -45,14 +57,20 @@ class PlainNet(nn.Module):
         width = channels = network.width
         layers = [*_conv_norm(3, width, 7, (1, 2, 2)), nn.ReLU(inplace=True), nn.MaxPool3d(3, 2, 1)]
         expansion = 4 if network.backbone == "resnet50" else 1
-        for stage, count in enumerate((2, 2, 2, 2) if network.backbone == "resnet18" else (3, 4, 6, 3)):
+        for stage, count in enumerate(
+            (2, 2, 2, 2) if network.backbone == "resnet18" else (3, 4, 6, 3)
+        ):
             for place in range(count):
                 outputs = expansion * width * 2**stage
-                layers.append(Block(channels, width * 2**stage, outputs, 2 if stage and not place else 1))
+                layers.append(
+                    Block(channels, width * 2**stage, outputs, 2 if stage and not place else 1)
+                )
                 channels = outputs
         pool = nn.AdaptiveAvgPool3d(1), nn.Flatten()
         self.backbone = nn.Sequential(*layers, *pool, nn.Linear(channels, 16 * width))
-        self.heads = nn.ModuleList(_head(width, x, network.dropout) for x in (3, 2)[: 1 + with_delta])
+        self.heads = nn.ModuleList(
+            _head(width, x, network.dropout) for x in (3, 2)[: 1 + with_delta]
+        )
 
     def forward(self, clips: Tensor) -> list[Tensor]:
         features = self.backbone(clips)
@@ -61,7 +79,9 @@ class PlainNet(nn.Module):
 
 def counterparts(fast: MoodNet, plain: PlainNet) -> list[tuple[nn.Module, nn.Module]]:
     """Each layer with parameters, beside the plain network's."""
-    ours, theirs = ([x for x in net.modules() if list(x.parameters(False))] for net in (fast, plain))
+    ours, theirs = (
+        [x for x in net.modules() if list(x.parameters(False))] for net in (fast, plain)
+    )
     return list(zip(ours, theirs, strict=True))
 
 

@@ -26,6 +26,9 @@ class Problem:
     where: str
     what: str
 
+    def row(self) -> tuple[str, str, str]:
+        return self.severity.value, self.where, self.what
+
     def __str__(self) -> str:
         return f"{self.severity.value}: {self.where}: {self.what}"
 

@@ -19,7 +19,7 @@ PARTIAL = ".partial"
 # A finished training's files.
 RECORD, WEIGHTS, PREDICTIONS = "metrics.json", "weights.safetensors", "predictions.csv"
 LOGITS = "logits.safetensors"
-RECORD_FORMAT = 1
+RECORD_FORMAT = MODEL_FORMAT = 1
 
 
 @contextmanager
@@ -104,3 +104,7 @@ def stamp(file: Path | os.DirEntry[str]) -> tuple[int, int]:
     """What tells that a source file has changed, without reading it."""
     status = file.stat()
     return status.st_size, status.st_mtime_ns
+
+
+def fingerprint(*paths: Path) -> str:
+    return digest(*map(stamp, paths))

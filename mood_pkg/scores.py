@@ -1,4 +1,4 @@
-"""Scores from confusion matrices (… × true × predicted), so that many are computed at once."""
+"""Scores. Those of classes take confusion matrices (… × true × predicted), many at once."""
 
 import numpy as np
 
@@ -35,3 +35,15 @@ def kappa(matrix: np.ndarray) -> float | None:
     shares = matrix / matrix.sum()
     chance = shares.sum(0) @ shares.sum(1)
     return None if chance >= 1 else float((np.trace(shares) - chance) / (1 - chance))
+
+
+def agreement(rated: np.ndarray, predicted: np.ndarray) -> dict[str, float | None]:
+    """RMSE, Pearson's CC and Lin's CCC. A constant has no CC."""
+    varies = np.ptp(rated) > 0 and np.ptp(predicted) > 0
+    covariance = np.mean((rated - rated.mean()) * (predicted - predicted.mean())) if varies else 0
+    spread = rated.var() + predicted.var() + (rated.mean() - predicted.mean()) ** 2
+    return {
+        "rmse": float(np.sqrt(np.mean((rated - predicted) ** 2))),
+        "cc": float(covariance / (rated.std() * predicted.std())) if varies else None,
+        "ccc": float(2 * covariance / spread) if spread else None,
+    }

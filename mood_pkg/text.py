@@ -21,7 +21,9 @@ _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     try:
         if path.stat().st_size > max_bytes:
-            raise InputError(path, f"is over the limit of {max_bytes >> 20} MB. Is it the right file?")
+            raise InputError(
+                path, f"is over the limit of {max_bytes >> 20} MB. Is it the right file?"
+            )
         return str(webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0])
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -69,7 +71,9 @@ class Sheet:
                 if (cells[0][:1] > " " or "".join(cells).strip()) and cells[0][:2] != "# ":
                     yield first, cells
         except csv.Error as error:
-            raise InputError(self.place(line + 1), f"{error}. Look for an unclosed quote.") from None
+            raise InputError(
+                self.place(line + 1), f"{error}. Look for an unclosed quote."
+            ) from None
 
     def _check_quotes(self, first: int, last: int) -> None:
         # An unclosed quote would silently swallow the rows below it.

@@ -22,8 +22,8 @@ rule table:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
-# Each of the paper's tables is a target by its name, and `mood` is all of them.
-for name in ("mood", *get_args(TableName)):
+# Each of the paper's tables is a target by its name, as is each paper.
+for name in ("mood", "valence", *get_args(TableName)):
 
     rule:
         name:

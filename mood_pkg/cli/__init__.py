@@ -35,7 +35,9 @@ def init(
     from mood_pkg.cli.study import start_study
 
     start_study(folder, preset)
-    print(f"Name your corpus in {folder / 'config.yaml'}; then, in that folder: mood inspect && mood run")
+    print(
+        f"Name your corpus in {folder / 'config.yaml'}; then, in that folder: mood inspect && mood run"
+    )
 
 
 @app.command()
@@ -61,10 +63,10 @@ def inspect(
     estimate: Annotated[bool, Option("--estimate", help="Measure a study's device hours.")] = False,
 ) -> None:
     """Show what a study would get from a corpus, and all that is wrong with it."""
-    from mood_pkg.cli.inspect import inspect_path
+    from mood_pkg.cli.inspect import Options, inspect_path
 
     clips = {name: value for name, value in {"t": t, "n": n, "s": s}.items() if value}
-    raise typer.Exit(inspect_path(path, clips, csv, sheet, deep, estimate))
+    raise typer.Exit(inspect_path(path, clips, Options(csv, sheet, deep, estimate)))
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -73,6 +75,37 @@ def run() -> None:
     from mood_pkg.cli.study import run_workflow
 
     run_workflow(sys.argv[sys.argv.index("run") + 1 :])
+
+
+@app.command()
+def predict(
+    videos: Annotated[
+        list[str],
+        Argument(
+            metavar="VIDEO...",
+            help="Files; with a valence model also - (standard input) or camera:0.",
+        ),
+    ],
+    model: Annotated[Path, Option(help="A study's results/models/mood or results/models/valence.")],
+    out: Annotated[Path | None, Option(help="Gets a folder for each video.")] = None,
+    device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
+    precision: Annotated[str | None, Option(help="fp32 or bf16; by default the study's.")] = None,
+) -> None:
+    """Run a model on new recordings, which never leave this machine."""
+    from mood_pkg.cli.predict import predict
+
+    raise typer.Exit(predict(videos, model, out, device, precision))
+
+
+@app.command()
+def export(
+    model: Annotated[Path, Argument(help="A study's results/models/mood.")],
+    out: Annotated[Path, Option(help="The file to write.")] = Path("mood.onnx"),
+) -> None:
+    """Write the mood network as ONNX."""
+    from mood_pkg.predict.onnx import export_onnx
+
+    print(*filter(None, [export_onnx(model, out).warning, f"Wrote {out}."]), sep="\n")
 
 
 @app.command()

@@ -3,7 +3,7 @@
 import itertools
 import sys
 import tempfile
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,30 +11,37 @@ from rich.filesize import decimal
 from rich.progress import track as with_progress
 
 from mood_pkg.cli.console import err, print_table
-from mood_pkg.config.load import WORKFLOW, load
+from mood_pkg.config.load import load
 from mood_pkg.config.settings import CROP_SIZE, Clips, Config, SiameseRecipe
 from mood_pkg.corpora.faces import find_faces
 from mood_pkg.corpora.layout import fold
 from mood_pkg.corpora.read import UnknownLayout, read_corpus
-from mood_pkg.corpora.tracks import MOODS, Track
+from mood_pkg.corpora.timed import timed_dimension
+from mood_pkg.corpora.tracks import MOODS, TICK, Corpus, Track
 from mood_pkg.errors import InputError, Problem, Severity, UserError
 from mood_pkg.labels.index import take_stored
 from mood_pkg.media.detector import model_file
-from mood_pkg.media.images import write_sheet
+from mood_pkg.media.images import spread, write_sheet
 from mood_pkg.store.faces import load_face
 from mood_pkg.store.ingest import write_shard
 from mood_pkg.store.shards import open_shards
-from mood_pkg.study.setup import Setup, set_up
+from mood_pkg.study.setup import Setup
 from mood_pkg.study.summary import ingest_problems
 from mood_pkg.study.survey import Survey, survey
+from mood_pkg.study.valence_plan import survey_recordings
+from mood_pkg.study.whole import read_study
 from mood_pkg.text import to_csv
 
 _DEEP_FRAMES = 10_000  # about half a minute of searching
 _SHEET_ROWS, _SHEET_COLUMNS, _LISTED = 24, 10, 25
 
 
-def _spread(count: int, wanted: int) -> np.ndarray:
-    return np.unique(np.linspace(0, count - 1, min(count, wanted)).round().astype(int))
+@dataclass(frozen=True)
+class Options:
+    csv: bool
+    sheet: Path | None
+    deep: bool | None
+    estimate: bool
 
 
 def _ingest(found: Survey, tracks: list[Track], size: int) -> list[tuple[str, list[np.ndarray]]]:
@@ -43,23 +50,31 @@ def _ingest(found: Survey, tracks: list[Track], size: int) -> list[tuple[str, li
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         shard = Path(scratch) / "shard.h5"
-        for track in with_progress(tracks, "Looking at faces", console=err, transient=True, disable=not err.is_terminal):
+        for track in with_progress(
+            tracks, "Looking at faces", console=err, transient=True, disable=not err.is_terminal
+        ):
             assert track.source
             write_shard(shard, [track.source], size, found.data.template, model)
             stored = open_shards([shard])[track.name]
             found.corpus.problems += ingest_problems(track.name, stored, track.source_frames)
-            take_stored(track, replace(stored, frames=stored.frames.copy(), times=stored.times.copy()))
-            rows.append((track.name, list(stored.pixels[_spread(len(stored.frames), _SHEET_COLUMNS)])))
+            take_stored(
+                track, replace(stored, frames=stored.frames.copy(), times=stored.times.copy())
+            )
+            rows.append(
+                (track.name, list(stored.pixels[spread(len(stored.frames), _SHEET_COLUMNS)]))
+            )
     found.forget_counts()
     return rows
 
 
-def _look_closer(found: Survey, deep: bool | None, sheet: Path | None, exact: bool) -> None:
-    tracks = found.tracks
-    shown = [tracks[at] for at in _spread(len(tracks), _SHEET_ROWS)] if sheet else []
+def _look_closer(found: Survey, options: Options) -> None:
+    tracks, deep, sheet = found.tracks, options.deep, options.sheet
+    # A CSV is read by programs, which would not see a note that its counts are upper bounds.
+    exact = options.csv and any(track.faces is None for track in tracks)
+    shown = [tracks[at] for at in spread(len(tracks), _SHEET_ROWS)] if sheet else []
     if sheet:
         write_sheet(sheet, _ingest(found, shown, CROP_SIZE))
-    if deep or exact or (deep is None and sum(track.source_frames for track in tracks) <= _DEEP_FRAMES):
+    if deep or (deep is None and (exact or sum(x.source_frames for x in tracks) <= _DEEP_FRAMES)):
         done = {track.name for track in shown}
         try:
             _ingest(found, [track for track in tracks if track.name not in done], 16)
@@ -68,7 +83,9 @@ def _look_closer(found: Survey, deep: bool | None, sheet: Path | None, exact: bo
                 raise
             found.corpus.report(Severity.NOTE, found.corpus.root, str(error))
     if any(track.faces is None for track in tracks):
-        what = "videos were not searched for faces, so clip counts are upper bounds; --deep searches."
+        what = (
+            "videos were not searched for faces, so clip counts are upper bounds; --deep searches."
+        )
         found.corpus.report(Severity.NOTE, found.corpus.root, what)
 
 
@@ -87,8 +104,12 @@ def _print_csv(found: Survey, clips: Clips) -> None:
 def _print_survey(found: Survey, config: Config, settings: list[Clips]) -> None:
     corpus, tracks = found.corpus, found.tracks
     frames = sum(x.source_frames if x.faces is None else len(x.faces) for x in tracks)
-    print(f"{corpus.kind}{' (synthetic)' * corpus.synthetic}: {len(tracks):,} of {len(corpus.tracks):,} tracks are usable.")
-    print(f"The store needs {decimal(frames * 3 * config.data.size**2)}: {frames:,} frames at {config.data.size} px.")
+    print(
+        f"{corpus.kind}{' (synthetic)' * corpus.synthetic}: {len(tracks):,} of {len(corpus.tracks):,} tracks are usable."
+    )
+    print(
+        f"The store needs {decimal(frames * 3 * config.data.size**2)}: {frames:,} frames at {config.data.size} px."
+    )
     print(f"\nClips of each mood at {config.clips.name}{', in fold 0' * bool(config.data.folds)}:")
     print_table(["split", "subjects", "tracks", *MOODS], found.balance(config.clips))
     rates = [config.data.fps] if config.data.fps else [x.fps for x in tracks if x.fps]
@@ -115,10 +136,14 @@ def _print_study(setup: Setup, estimate: bool) -> None:
         device, rows = estimate_hours(setup)
         print(f"\nDevice hours on {device}, from a few timed steps of each network:")
         total = sum(hours for *_, hours in rows)
-        print_table(["what", "jobs", "hours"], [*((*x[:2], f"{x[2]:.3g}") for x in rows), ("all", "", f"{total:.3g}")])
+        print_table(
+            ["what", "jobs", "hours"],
+            [*((*x[:2], f"{x[2]:.3g}") for x in rows), ("all", "", f"{total:.3g}")],
+        )
 
 
 def _print_problems(problems: list[Problem], fatal: set[Severity]) -> int:
+    sys.stdout.flush()
     for severity in Severity:
         alike = [problem for problem in dict.fromkeys(problems) if problem.severity is severity]
         listed = alike if severity in fatal else alike[:_LISTED]
@@ -126,63 +151,110 @@ def _print_problems(problems: list[Problem], fatal: set[Severity]) -> int:
             warning = "warning: " * (severity is Severity.TOO_FEW and severity not in fatal)
             print(f"{warning}{problem}", file=sys.stderr)
         if len(alike) > len(listed):
-            print(f"{severity.value}: {len(alike):,} in all; a study lists each in results/data.", file=sys.stderr)
+            print(
+                f"{severity.value}: {len(alike):,} in all; a study lists each in results/data.",
+                file=sys.stderr,
+            )
     return int(any(problem.severity in fatal for problem in problems))
 
 
-def _inspect_faces(path: Path, csv: bool, sheet: Path | None, unknown: UnknownLayout) -> int:
+def _inspect_faces(path: Path, options: Options, unknown: UnknownLayout) -> list[Problem]:
     try:
         corpus = find_faces(path)
     except InputError:
-        raise UserError(f"{unknown} It holds no face images, as AffectNet or <split>/<emotion>/*, either.") from None
+        raise UserError(
+            f"{unknown} It holds no face images, as AffectNet or <split>/<emotion>/*, either."
+        ) from None
     faces = corpus.read()
     train, test = faces.counts(False), faces.counts(True)
-    header, rows = ["expression", "train", "test"], [[x, train[x], test[x]] for x in sorted(train | test)]
-    if csv:
+    header, rows = (
+        ["expression", "train", "test"],
+        [[x, train[x], test[x]] for x in sorted(train | test)],
+    )
+    if options.csv:
         sys.stdout.write(to_csv(header, rows))
     else:
         print(f"{faces.kind}: {len(faces.images):,} images.")
         print_table(header, rows)
-    if sheet:
+    if options.sheet:
         template, crops = load().data.template, []
         for name in sorted(train | test):
-            loaded = (load_face(x, template, CROP_SIZE) for x in faces.images if x.expression == name)
-            crops.append((name, list(itertools.islice((x for x in loaded if x is not None), _SHEET_COLUMNS))))
-        write_sheet(sheet, crops)
-    return _print_problems(faces.problems, {Severity.WRONG})
+            loaded = (
+                load_face(x, template, CROP_SIZE) for x in faces.images if x.expression == name
+            )
+            crops.append(
+                (name, list(itertools.islice((x for x in loaded if x is not None), _SHEET_COLUMNS)))
+            )
+        write_sheet(options.sheet, crops)
+    return faces.problems
 
 
-def inspect_path(
-    path: Path, clips: dict[str, int], csv: bool, sheet: Path | None, deep: bool | None, estimate: bool
-) -> int:
+def _print_recordings(corpus: Corpus, tracks: list[Track], csv: bool) -> None:
+    header = ["track", "subject", "split", "frames", "rated_seconds"]
+    rated = (np.isfinite(np.asarray(track.valence)).sum() * TICK for track in tracks)
+    rows = [
+        [x.name, x.subject, x.split, x.source_frames, round(y, 2)]
+        for x, y in zip(tracks, rated, strict=True)
+    ]
+    if csv:
+        sys.stdout.write(to_csv(header, rows))
+        return
+    print(
+        f"{corpus.kind}{' (synthetic)' * corpus.synthetic}: {len(tracks)} recordings for the valence study."
+    )
+    print_table(header, rows)
+    print(*corpus.caveats, sep="\n")
+
+
+def _inspect_tracks(
+    found: Survey, config: Config, settings: list[Clips], options: Options
+) -> list[Problem]:
+    sound = not any(problem.severity is Severity.WRONG for problem in found.corpus.problems)
+    if sound or options.sheet:
+        _look_closer(found, options)
+    if not options.csv:
+        _print_survey(found, config, settings)
+    elif sound:
+        _print_csv(found, config.clips)
+    return found.problems(settings)
+
+
+def _inspect_study(folder: Path, config: Config, options: Options) -> list[Problem]:
+    study, problems = read_study(config, folder), []
+    if study.mood:
+        problems += _inspect_tracks(study.mood.survey, config, study.mood.settings, options)
+        if not options.csv:
+            _print_study(study.mood, options.estimate)
+    if study.valence:
+        problems += study.valence[0].problems
+        if not (options.csv and study.mood):
+            _print_recordings(*study.valence, options.csv)
+    return problems
+
+
+def _inspect_corpus(path: Path, config: Config, options: Options) -> list[Problem]:
+    if options.estimate:
+        raise UserError("--estimate needs a study's folder. Start one with `mood init DIR`.")
+    if config.clips.n > config.clips.t:
+        raise UserError(f"-n {config.clips.n} frames do not fit in -t {config.clips.t}. Lower n.")
+    if dimension := timed_dimension(path):
+        corpus, tracks = survey_recordings(path, load(None, {"valence": {"dimension": dimension}}))
+        _print_recordings(corpus, tracks, options.csv)
+        return corpus.problems
+    try:
+        found = survey(read_corpus(path), config.data)
+    except UnknownLayout as unknown:
+        return _inspect_faces(path, options, unknown)
+    return _inspect_tracks(found, config, [config.clips], options)
+
+
+def inspect_path(path: Path, clips: dict[str, int], options: Options) -> int:
     """Print the findings, and give the exit status."""
     if path.name == "config.yaml":
         path = path.parent
-    setup = None
-    if (path / "config.yaml").is_file() and path.resolve() != WORKFLOW:
-        config = load(path, {"clips": clips})
-        setup = set_up(config, path)
-        found, settings = setup.survey, setup.settings
-    else:
-        if estimate:
-            raise UserError("--estimate needs a study's folder. Start one with `mood init DIR`.")
-        config = load(None, {"clips": clips})
-        if config.clips.n > config.clips.t:
-            raise UserError(f"-n {config.clips.n} frames do not fit in -t {config.clips.t}. Lower n.")
-        try:
-            found, settings = survey(read_corpus(path), config.data), [config.clips]
-        except UnknownLayout as unknown:
-            return _inspect_faces(path, csv, sheet, unknown)
-    sound = not any(problem.severity is Severity.WRONG for problem in found.corpus.problems)
-    if sound or sheet:
-        # A CSV is read by programs, which would not see a note that its counts are upper bounds.
-        exact = csv and deep is None and any(track.faces is None for track in found.tracks)
-        _look_closer(found, deep, sheet, exact)
-    if csv and sound:
-        _print_csv(found, config.clips)
-    elif not csv:
-        _print_survey(found, config, settings)
-        if setup:
-            _print_study(setup, estimate and sound)
-    sys.stdout.flush()
-    return _print_problems(found.problems(settings), {Severity.WRONG, *[Severity.TOO_FEW] * bool(setup)})
+    if (path / "config.yaml").is_file():
+        problems = _inspect_study(path, load(path, {"clips": clips}), options)
+        return _print_problems(problems, {Severity.WRONG, Severity.TOO_FEW})
+    return _print_problems(
+        _inspect_corpus(path, load(None, {"clips": clips}), options), {Severity.WRONG}
+    )

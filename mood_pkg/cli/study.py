@@ -44,13 +44,15 @@ def run_workflow(options: list[str]) -> None:
 
 
 def _draw_corpora(corpora: Path) -> None:
+    from mood_pkg.corpora.synthetic.recola import write_recola
     from mood_pkg.corpora.synthetic.write import write_affectnet, write_affwild2
 
     with err.status("Drawing synthetic corpora"):
         draft = corpora.with_name(".corpora.partial")
         shutil.rmtree(draft, ignore_errors=True)
-        write_affwild2(draft / "Aff-Wild2", train=60, test=20, frames=240)
+        write_affwild2(draft / "Aff-Wild2", train=150, test=40, frames=240)
         write_affectnet(draft / "AffectNet", train=1536, test=400)
+        write_recola(draft / "RECOLA", subjects=14, seconds=40)
         draft.rename(corpora)
 
 
@@ -69,7 +71,11 @@ def run_demo(folder: Path) -> None:
     log = []
     with (
         subprocess.Popen(
-            _snakemake(folder, []), cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            _snakemake(folder, []),
+            cwd=folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
         ) as workflow,
         Progress(*Progress.get_default_columns()[:3], TimeElapsedColumn(), console=err) as bar,
     ):
@@ -87,7 +93,9 @@ def run_demo(folder: Path) -> None:
         out.print(f"\n{view['title']}", style="bold")
         print_table(view["header"], view["rows"])
         out.print("\n".join(view["notes"]))
-    print(f"\nThe tables are in {folder / 'results/tables'}; open {folder / 'results/report.html'}.")
+    print(
+        f"\nThe tables are in {folder / 'results/tables'}; open {folder / 'results/report.html'}."
+    )
 
 
 def show_status(study: Path) -> None:
@@ -97,7 +105,10 @@ def show_status(study: Path) -> None:
     width = max((len(status.name) for status in found), default=0)
     for status in found:
         log = f"log: {status.log}" if status.log else ""
-        print(f"{status.state:8}{status.name:{width}}  " + "  ".join(filter(None, (status.detail, log))))
+        print(
+            f"{status.state:8}{status.name:{width}}  "
+            + "  ".join(filter(None, (status.detail, log)))
+        )
     print(", ".join(f"{count} {state}" for state, count in Counter(x.state for x in found).items()))
 
 

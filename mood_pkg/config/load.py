@@ -117,7 +117,9 @@ class _Overlay:
                     self.mistakes.append(f"{where}: {self._unknown((*key, name))}")
         elif _scalar(given, "") is not None:
             what = ".".join(key) or "the file"
-            self.mistakes.append(f"{place}: {what} must hold settings, as in `{next(iter(known))}: …`.")
+            self.mistakes.append(
+                f"{place}: {what} must hold settings, as in `{next(iter(known))}: …`."
+            )
 
     def _unknown(self, key: Key) -> str:
         name = "temperature" if key[-1] == "T" else key[-1]
@@ -160,6 +162,10 @@ class _Overlay:
             self.blame(("siamese", "encoder"), "must be emofan if, and only if, it has weights.")
         if recipe.encoder == "emofan" and recipe.size != EMOFAN_SIZE:
             self.blame(("siamese", "size"), f"must be {EMOFAN_SIZE} or null for emofan.")
+        for name in ("features", "cost", "gamma", "delays", "smoothing"):
+            lowest = min(getattr(config.valence.svr, name))
+            if lowest < 0 or (lowest == 0 and name not in ("delays", "smoothing")):
+                self.blame(("valence", "svr", name), f"holds {lowest}. Give positive numbers.")
         if len(set(config.data.template)) < 5:
             self.blame(("data", "template"), "must hold five different points.")
 
@@ -181,7 +187,11 @@ class _Overlay:
         key = tuple(axis.casefold().split("."))
         if key not in self.values:
             self.blame(_CUSTOM, f"has an {self._unknown(key)}")
-        elif key[0] not in _RUN_SECTIONS or not isinstance(values, list) or not 0 < len(values) <= 1000:
+        elif (
+            key[0] not in _RUN_SECTIONS
+            or not isinstance(values, list)
+            or not 0 < len(values) <= 1000
+        ):
             sections = ", ".join(_RUN_SECTIONS)
             self.blame(_CUSTOM, f"needs a list of up to 1,000 values for a setting of {sections}.")
         else:
@@ -220,5 +230,6 @@ def _anchored(config: Config, study: Path) -> Config:
         config,
         data=anchor(config.data),
         siamese=anchor(config.siamese),
+        valence=anchor(config.valence),
         sweep=replace(config.sweep, **distinct),
     )

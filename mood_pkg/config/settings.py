@@ -142,6 +142,52 @@ class Sweep:
 
 
 @dataclass(frozen=True)
+class StreamCnn:
+    size: int = _range(ge=16, le=512)
+    width: int = _range(ge=4, le=1024)
+    epochs: int = _range(ge=1, le=100_000)
+    batch_size: int = _range(ge=1, le=65_536)
+    learning_rate: float = _range(gt=0)
+    momentum: float = _range(ge=0, lt=1)
+    decay_every: int = _range(ge=1)
+    dropout: float = _range(ge=0, lt=1)
+    precision: Precision = field()
+    seed: int = _range(ge=0, lt=2**32)
+
+
+@dataclass(frozen=True)
+class SvrSearch:
+    features: tuple[int, ...] = _range(min_length=1, max_length=100)
+    kernels: tuple[Literal["linear", "poly", "rbf"], ...] = _range(min_length=1)
+    cost: tuple[float, ...] = _range(min_length=1, max_length=100)
+    gamma: tuple[float, ...] = _range(min_length=1, max_length=100)
+    epsilon: float = _range(ge=0, lt=1)
+    search_rows: int = _range(ge=50, le=40_000)
+    fit_rows: int = _range(ge=50, le=40_000)
+    delays: tuple[float, ...] = _range(min_length=1, max_length=100)
+    smoothing: tuple[float, ...] = _range(min_length=1, max_length=100)
+
+
+Protocol = Literal["independent", "paper"]
+ValenceRow = Literal[
+    "mfcc", "lbp_top", "gabor", "mfcc_lbp_top", "cnn", "sound", "video", "unselected", "mean", "compensated"
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Valence:
+    corpus: Path | None
+    dimension: Literal["valence", "arousal"]
+    gold_standard: bool
+    cropped: bool
+    protocols: tuple[Protocol, ...] = _range(min_length=1)
+    rows: tuple[ValenceRow, ...] = _range(min_length=1)
+    validation_share: float = _range(gt=0, lt=1)
+    cnn: StreamCnn = field()
+    svr: SvrSearch = field()
+
+
+@dataclass(frozen=True)
 class Report:
     faces: bool
 
@@ -179,6 +225,7 @@ class Config:
     distillation: Distillation
     siamese: Siamese
     sweep: Sweep
+    valence: Valence
     report: Report
     resources: Resources
 

@@ -59,7 +59,9 @@ def read(root: Path, found: list[Path]) -> Corpus:
     for split, path in rated:
         name, places = path.stem, crops.get(path.stem, [])
         if len(places) > 1:
-            corpus.report(Severity.WRONG, places[0], f"is also at {places[1]}. Keep one of the two.")
+            corpus.report(
+                Severity.WRONG, places[0], f"is also at {places[1]}. Keep one of the two."
+            )
         video = re.sub(r"_(left|right)$", "", name)
         folder = places[0] if places else root / "cropped_aligned" / name
         track = Track(name, folder, str(path), subject=video, recording=video, split=split)

@@ -93,10 +93,14 @@ def _read_npy_release(faces: FaceSet, sets: list[Path]) -> None:
     for folder in sets:
         test = any(_split_of(x) in ("val", "test") for x in (folder, folder.parent))
         for image in files(folder / "images", SUFFIXES):
-            labels, points = (folder / "annotations" / f"{image.stem}_{x}.npy" for x in ("exp", "lnd"))
+            labels, points = (
+                folder / "annotations" / f"{image.stem}_{x}.npy" for x in ("exp", "lnd")
+            )
             try:
                 if expression := _affectnet_class(np.load(labels).item()):
-                    faces.add(image, expression, test, _five(np.load(points)) if points.exists() else None)
+                    faces.add(
+                        image, expression, test, _five(np.load(points)) if points.exists() else None
+                    )
             except (OSError, ValueError, EOFError) as error:
                 faces.report(Severity.LEFT_OUT, image, f"has no readable annotation ({error}).")
 
@@ -167,8 +171,12 @@ def find_faces(root: Path) -> FaceCorpus:
     if lists := [x for x in lists if x.stem.lower() in ("training", "validation")]:
         pictures = [x for x in found if plain(x.parent.name) == "manuallyannotatedimages"]
         parts = [*listed, *pictures]
-        return FaceCorpus("AffectNet (CSV)", root, parts, lambda x: _read_csv_release(x, lists, pictures))
-    if sets := [x.parent for x in found if x.name == "annotations" and (x.parent / "images").is_dir()]:
+        return FaceCorpus(
+            "AffectNet (CSV)", root, parts, lambda x: _read_csv_release(x, lists, pictures)
+        )
+    if sets := [
+        x.parent for x in found if x.name == "annotations" and (x.parent / "images").is_dir()
+    ]:
         parts = [x / name for x in sets for name in ("images", "annotations")]
         return FaceCorpus("AffectNet (npy)", root, parts, lambda x: _read_npy_release(x, sets))
     if classes := [x for x in found[1:] if _split_of(x.parent) and any(files(x, SUFFIXES))]:

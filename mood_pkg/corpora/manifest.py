@@ -2,7 +2,9 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from mood_pkg.corpora.layout import Locator, fold
@@ -12,11 +14,19 @@ from mood_pkg.errors import InputError, Severity
 from mood_pkg.text import Sheet, number, read_sheet
 
 MAX_TRACKS = 200_000
-_COLUMNS = ("video", "mood", "valence", "track", "subject", "split", "fps")
+_COLUMNS = ("video", "mood", "valence", "track", "subject", "split", "fps", "arousal", "audio")
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 # Ignoring one of these as an extra column would let a person into both splits unnoticed.
 _MISNAMED = {
-    "subject": {"subjects", "subjectid", "subj", "participant", "participantid", "person", "speaker"},
+    "subject": {
+        "subjects",
+        "subjectid",
+        "subj",
+        "participant",
+        "participantid",
+        "person",
+        "speaker",
+    },
     "split": {"splits", "partition"},
 }
 
@@ -27,7 +37,9 @@ def _mood(cell: str, where: str) -> int:
     with suppress(ValueError):
         if (value := number(cell)) in (-1, 0, 1):
             return int(value) + 1
-    raise InputError(where, f"mood is {cell!r}. Write positive, neutral or negative, or 1, 0 or -1.")
+    raise InputError(
+        where, f"mood is {cell!r}. Write positive, neutral or negative, or 1, 0 or -1."
+    )
 
 
 def _fps(cell: str, where: str) -> float:
@@ -49,36 +61,55 @@ def _sheet(path: Path, key: str) -> Sheet:
     return sheet
 
 
-def _track(row: dict[str, str], where: str, locate: Locator, corpus: Corpus) -> Track | None:
-    def wrong(what: str) -> None:
-        corpus.report(Severity.WRONG, where, what)
+@dataclass(frozen=True)
+class Row:
+    """A manifest's row, and where to report what is wrong with it."""
 
-    def file(column: str) -> Path | None:
-        path = locate(row[column])
-        if path is None:
-            wrong(f"{column} {row[column]!r} is not there. Give its path from the manifest's folder.")
+    cells: dict[str, str]
+    where: str
+    locate: Locator
+    corpus: Corpus
+
+    def wrong(self, what: str) -> None:
+        self.corpus.report(Severity.WRONG, self.where, what)
+
+    def file(self, column: str) -> Path | None:
+        text = self.cells.get(column)
+        path = self.locate(text) if text else None
+        if text and path is None:
+            self.wrong(f"{column} {text!r} is not there. Give its path from the manifest's folder.")
         return path
 
+
+def _mood_labels(row: Row, track: Track) -> None:
+    cells = row.cells
+    if not cells.get("mood") and not cells.get("valence"):
+        row.wrong("has neither a mood nor a valence file. Give one, or remove the row.")
+    if path := row.file("valence"):
+        ratings = read_ratings(path)
+        track.valence, track.blank_rows = ratings.values, ratings.blank_rows
+        track.rating_seconds = ratings.seconds
+    track.mood = _mood(cells["mood"], row.where) if cells.get("mood") else None
+    track.fps = _fps(cells["fps"], row.where) if cells.get("fps") else None
+
+
+def _track(row: Row, label: Callable[[Row, Track], None]) -> Track | None:
+    cells = row.cells
     for column in ("video", "subject", "split"):
-        if row.get(column) == "":
-            wrong(f"{column} is empty. Fill it in every row.")
-    path = file("video") if row["video"] else None
-    track = Track(row.get("track", ""), path or Path(), where, row.get("subject", ""), "")
-    if split := row.get("split"):
+        if cells.get(column) == "":
+            row.wrong(f"{column} is empty. Fill it in every row.")
+    path = row.file("video")
+    track = Track(cells.get("track", ""), path or Path(), row.where, cells.get("subject", ""), "")
+    if split := cells.get("split"):
         track.split = _SPLITS.get(split.casefold())
         if track.split is None:
-            wrong(f"split is {split!r}. Write train or test; validation subjects are drawn for you.")
-    if not row.get("mood") and not row.get("valence"):
-        wrong("has neither a mood nor a valence file. Give one, or remove the row.")
+            row.wrong(
+                f"split is {split!r}. Write train or test; validation subjects are drawn for you."
+            )
     try:
-        track.mood = _mood(row["mood"], where) if row.get("mood") else None
-        track.fps = _fps(row["fps"], where) if row.get("fps") else None
-        if row.get("valence") and (ratings_file := file("valence")):
-            ratings = read_ratings(ratings_file)
-            track.valence, track.blank_rows = ratings.values, ratings.blank_rows
-            track.rating_seconds = ratings.seconds
+        label(row, track)
     except InputError as error:
-        corpus.problems.append(error.problem)
+        row.corpus.problems.append(error.problem)
     return track if path else None
 
 
@@ -92,20 +123,28 @@ def name_by_stem(paths: list[Path], base: Path) -> list[str]:
     ]
 
 
-def read(path: Path) -> Corpus:
+def read(
+    path: Path,
+    columns: tuple[str, ...] = ("mood", "valence"),
+    label: Callable[[Row, Track], None] = _mood_labels,
+) -> Corpus:
+    """`label` gives a track its labels, from one of the `columns`."""
     sheet = _sheet(path, "video")
-    if "mood" not in sheet.columns and "valence" not in sheet.columns:
-        raise InputError(sheet.place(sheet.header_line), "add a column 'mood' or 'valence'.")
+    if not set(columns) & set(sheet.columns):
+        wanted = " or ".join(map(repr, columns))
+        raise InputError(sheet.place(sheet.header_line), f"add a column {wanted}.")
     corpus = Corpus("manifest", path, subjects_named="subject" in sheet.columns)
     locate = Locator(path.parent)
     try:
         for line, row in sheet.records():
-            if track := _track(row, sheet.place(line), locate, corpus):
+            if track := _track(Row(row, sheet.place(line), locate, corpus), label):
                 corpus.tracks.append(track)
     except InputError as error:
         corpus.problems.append(error.problem)
     unnamed = [track for track in corpus.tracks if not track.name]
-    for track, name in zip(unnamed, name_by_stem([x.path for x in unnamed], path.parent), strict=True):
+    for track, name in zip(
+        unnamed, name_by_stem([x.path for x in unnamed], path.parent), strict=True
+    ):
         track.name = name
     listed: dict[Path, Track] = {}
     for track in corpus.tracks:

@@ -5,7 +5,7 @@ from pathlib import Path
 from mood_pkg.corpora import affwild2, cremad, manifest
 from mood_pkg.corpora.layout import folders
 from mood_pkg.corpora.sources import look_at_sources
-from mood_pkg.corpora.tracks import Corpus, is_synthetic
+from mood_pkg.corpora.tracks import Corpus
 from mood_pkg.errors import InputError
 
 # Each has recognises(folders) and read(root, folders).
@@ -36,7 +36,4 @@ def read_corpus(path: Path, tracks: Path | None = None, cache: Path | None = Non
         manifest.annotate(corpus, tracks)
     look_at_sources(corpus, cache)
     corpus.tracks.sort(key=lambda track: track.name)
-    corpus.synthetic = is_synthetic([path, *(track.path.parent for track in corpus.tracks)])
-    if not corpus.subjects_named:
-        corpus.caveats.append("The corpus names no subjects, so each video counts as one person.")
-    return corpus
+    return corpus.concluded()

@@ -25,7 +25,7 @@ def _look_at_crops(track: Track) -> Problem | None:
 
 
 def _look_at_video(track: Track, probes: dict[str, dict[str, float]]) -> Problem | None:
-    fingerprint = files.digest(files.stamp(track.path))
+    fingerprint = files.fingerprint(track.path)
     known = f"{fingerprint} {track.path}"
     if known not in probes:
         probes[known] = vars(probe(track.path))
@@ -48,7 +48,9 @@ def _compare_rows(track: Track, cut_short: bool = False) -> Problem | None:
         return None
     what = f"has {rows} ratings for {frames} frames"
     if max(rows, frames) > _OTHER_RATE * min(rows, frames) and not cut_short:
-        raise InputError(track.where, f"{what}. Give one for each frame, and -5 where it is unrated.")
+        raise InputError(
+            track.where, f"{what}. Give one for each frame, and -5 where it is unrated."
+        )
     return Problem(Severity.NOTE, track.where, f"{what}; row k is read as frame k.")
 
 

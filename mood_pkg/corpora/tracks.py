@@ -9,6 +9,7 @@ import numpy as np
 from mood_pkg.errors import Problem, Severity
 
 MOODS = ("negative", "neutral", "positive")  # a mood's class is its place here
+TICK = 0.04  # seconds from one timed rating to the next
 SYNTHETIC_MARK = "SYNTHETIC.txt"
 
 
@@ -38,6 +39,8 @@ class Track:
     fps: float | None = None
     blank_rows: int = 0  # empty lines among the ratings
     rating_seconds: float | None = None  # the time from one rating to the next, if stated
+    sound: Path | None = None  # a file of its own
+    timing: Path | None = None  # a file with each frame's time, which the video's own do not give
     # Filled in once the pixels have been looked at:
     source: Source | None = None
     source_frames: int = 0
@@ -61,6 +64,13 @@ class Corpus:
 
     def report(self, severity: Severity, where: object, what: str) -> None:
         self.problems.append(Problem(severity, str(where), what))
+
+    def concluded(self) -> "Corpus":
+        """Add what holds for any corpus, once its tracks are read."""
+        self.synthetic = is_synthetic([self.root, *(track.path.parent for track in self.tracks)])
+        if not self.subjects_named:
+            self.caveats.append("The corpus names no subjects, so each video counts as one person.")
+        return self
 
 
 def is_synthetic(paths: list[Path]) -> bool:

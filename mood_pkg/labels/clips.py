@@ -7,7 +7,9 @@ import numpy as np
 from mood_pkg.config.settings import Clips
 
 
-def timeline(frames: int, times: np.ndarray | None, rate: float | None, fps: float | None) -> np.ndarray:
+def timeline(
+    frames: int, times: np.ndarray | None, rate: float | None, fps: float | None
+) -> np.ndarray:
     """The frame on screen at each tick of `fps`; without `fps`, every frame once."""
     if fps is None or not frames:
         return np.arange(frames, dtype=np.int32)

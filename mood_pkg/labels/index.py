@@ -42,9 +42,10 @@ def expressions_key(tracks: list[Track]) -> str:
 
 
 def save_tracks(path: Path, tracks: list[Track]) -> None:
-    """The labels as they were when the study was planned, for jobs that start days later."""
     with hdf5.writing(path) as file:
-        facts = [{name: getattr(x, name) for name in (*_FACTS, "fps", "source_frames")} for x in tracks]
+        facts = [
+            {name: getattr(x, name) for name in (*_FACTS, "fps", "source_frames")} for x in tracks
+        ]
         file["tracks"] = files.to_json(facts)
         for name in ("valence", "expressions"):
             arrays = [getattr(track, name) for track in tracks]
@@ -93,7 +94,12 @@ class Index:
 
 
 def write_index(
-    out: Path, labels: Path, shards: list[Path], clips: Clips, fps: float | None, only_true_delta: bool
+    out: Path,
+    labels: Path,
+    shards: list[Path],
+    clips: Clips,
+    fps: float | None,
+    only_true_delta: bool,
 ) -> None:
     tracks, stored = load_tracks(labels), open_shards(shards)
     columns = []
@@ -107,7 +113,14 @@ def write_index(
         split = SPLITS.index(str(track.split))
         mood = np.int8(track.mood or 0)
         columns.append(
-            (same * np.int32(place), found.starts[keep], rows, same * mood, same * split, delta[keep])
+            (
+                same * np.int32(place),
+                found.starts[keep],
+                rows,
+                same * mood,
+                same * split,
+                delta[keep],
+            )
         )
     arrays = [np.concatenate(column) for column in zip(*columns, strict=True)]
     index = Index(shards, [x.name for x in tracks], [x.subject for x in tracks], *arrays)

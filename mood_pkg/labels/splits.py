@@ -23,7 +23,9 @@ def groups(tracks: Sequence[Track]) -> dict[str, list[Track]]:
     in_recording: dict[str, str] = {}
     for track in tracks:
         subject = fold(track.subject)
-        first, second = sorted((find(subject), find(in_recording.setdefault(track.recording, subject))))
+        first, second = sorted(
+            (find(subject), find(in_recording.setdefault(track.recording, subject)))
+        )
         leader[second] = first
     grouped: dict[str, list[Track]] = {}
     for track in tracks:

@@ -1,6 +1,7 @@
 """Reading, resizing and aligning RGB pictures."""
 
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,14 @@ SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 _HALF = 0.5 + 0.5j  # pixels are scaled about their corner, not their centre
 
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # we report bad files ourselves
+
+
+def job_threads() -> int:
+    """The threads that Snakemake gave this job; outside a workflow, the machine's, up to 8."""
+    return int(os.environ.get("OMP_NUM_THREADS") or min(8, os.cpu_count() or 1))
+
+
+cv2.setNumThreads(job_threads())
 
 
 def read_image(path: Path | str, *, upright: bool = True) -> np.ndarray | None:
@@ -36,6 +45,10 @@ def resize(image: np.ndarray, width: int, height: int | None = None) -> np.ndarr
     shrinks = width * height < image.shape[0] * image.shape[1]
     method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
     return cv2.resize(image, (width, height), interpolation=method)
+
+
+def grey_face(crop: np.ndarray, size: int) -> np.ndarray:
+    return cv2.cvtColor(resize(crop, size), cv2.COLOR_RGB2GRAY)
 
 
 def five_of_68(landmarks: np.ndarray) -> np.ndarray:
@@ -64,6 +77,15 @@ def warp(image: np.ndarray, a: complex, b: complex, size: int, finest: int = 8) 
     return resize(cv2.warpAffine(image, matrix, (size * over, size * over)), size)
 
 
+def encode(rgb: np.ndarray, suffix: str) -> bytes:
+    return cv2.imencode(suffix, rgb[..., ::-1])[1].tobytes()
+
+
+def spread(count: int, wanted: int) -> np.ndarray:
+    """Up to `wanted` of the numbers below `count`, evenly apart."""
+    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int)
+
+
 def write_sheet(path: Path, rows: Sequence[tuple[str, Sequence[np.ndarray]]]) -> None:
     """A contact sheet: each row's caption above its crops."""
     caption, columns = 18, max([3, *(len(crops) for _, crops in rows)])
@@ -78,4 +100,4 @@ def write_sheet(path: Path, rows: Sequence[tuple[str, Sequence[np.ndarray]]]) ->
     if path.suffix.lower() not in SUFFIXES:
         raise UserError(f"{path}: name the sheet as a picture, such as sheet.png.")
     with atomic(path) as partial:
-        partial.write_bytes(cv2.imencode(path.suffix.lower(), sheet[..., ::-1])[1].tobytes())
+        partial.write_bytes(encode(sheet, path.suffix.lower()))

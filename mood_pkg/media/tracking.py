@@ -4,11 +4,12 @@ from array import array
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import cv2
 import numpy as np
 
-from mood_pkg.config.settings import Template
+from mood_pkg.config.settings import CROP_SIZE, Template
 from mood_pkg.media.detector import SURE, Detector, Face
 from mood_pkg.media.images import align, resize
 
@@ -89,9 +90,19 @@ class Person:
 class Tracker:
     """Give `see` every frame in order, then call `finish`. Sightings may come out of order."""
 
-    def __init__(self, detector: Detector, template: Template) -> None:
-        self._detector, self._template = detector, template
-        self._recent: deque[tuple[int, np.ndarray, list[Face]]] = deque(maxlen=SCAN_EVERY)
+    def __init__(
+        self,
+        detector: Detector,
+        template: Template,
+        size: int = CROP_SIZE,
+        *,
+        look_back: bool = True,
+    ) -> None:
+        self._detector = detector
+        self._align = partial(align, template=template, size=max(size, CROP_SIZE))
+        self._recent: deque[tuple[int, np.ndarray, list[Face]]] = deque(
+            maxlen=SCAN_EVERY if look_back else 1
+        )
         self._latest: list[Sighting] = []
         self._trails: list[Trail] = []
         self._scanned = -SCAN_EVERY
@@ -123,7 +134,7 @@ class Tracker:
             # Landmarks always come from a region, so that crops do not jump at each scan.
             face = self._detector.near(rgb, rough)
             face = face if face and face.distance(rough) < _SAME_PLACE else rough
-            crop = align(rgb, face.landmarks, self._template)
+            crop = self._align(rgb, face.landmarks)
             look = Look.of(crop)
             self._trails.append(Trail(len(self._trails), look))
             last = _note(Sighting(self._trails[-1], frame, face, crop, look), taken)
@@ -139,7 +150,7 @@ class Tracker:
         face = self._detector.near(rgb, last.face)
         if face is None or face.distance(last.face) > _WITHIN_REACH or _is_taken(face, taken):
             return None
-        crop = align(rgb, face.landmarks, self._template)
+        crop = self._align(rgb, face.landmarks)
         look = Look.of(crop)
         if not look.continues(last.look):
             return None

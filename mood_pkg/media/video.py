@@ -1,17 +1,23 @@
-"""Decoding video in order, upright and with square pixels."""
+"""Decoding recordings in order: pictures upright and with square pixels, sound at one rate."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from mood_pkg.errors import InputError
 
+SAMPLE_RATE = 44_100
 MAX_SIDE = 8192
+_SOUND_SLACK = 0.02  # seconds by which sound may stray from its timestamps
 MAX_FRAMES = 10_000_000
 _WORKING_SIDE = 1920  # larger frames are shrunk as they are decoded; a crop is only 112 px
 
@@ -29,33 +35,71 @@ class VideoInfo:
     seconds: float
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[av.VideoStream]:
-    try:
-        # The prefix keeps FFmpeg from reading "10:30.mp4" as a protocol.
-        container = av.open(f"file:{path}", metadata_errors="replace")
-    except av.FFmpegError as error:
-        raise UnreadableVideo(path, f"is not a readable video ({error.strerror}).") from None
-    with container:
-        stream = container.streams.best("video")
-        if not isinstance(stream, av.VideoStream) or not stream.codec_context or not stream.width:
-            raise UnreadableVideo(path, "holds no video that can be decoded.")
-        if max(stream.width, stream.height) > MAX_SIDE:
-            size = f"{stream.width}×{stream.height}"
-            raise InputError(path, f"is {size}; the limit is {MAX_SIDE} px a side. Scale it down.")
-        if stream.frames > MAX_FRAMES:
-            raise InputError(path, f"is over the limit of {MAX_FRAMES:,} frames. Split it.")
-        yield stream
+@dataclass(frozen=True)
+class Frame:
+    time: float  # seconds from the first frame
+    rgb: np.ndarray | None  # None if it is damaged, so that the count stays true
 
 
-def _packets(stream: av.VideoStream) -> Iterator[av.Packet]:
-    """The stream's packets, as far as the file is whole."""
-    container = stream.container
-    assert isinstance(container, av.container.InputContainer)
+@dataclass(frozen=True)
+class Sound:
+    time: float
+    samples: np.ndarray  # int16, mono, at SAMPLE_RATE
+
+
+def _open(source: Path | str) -> InputContainer:
+    """A Path is a file; text is one of the live sources, "-" or "camera:N"."""
+    name, kind, options = f"file:{source}", None, {}  # or FFmpeg reads "10:30.mp4" as a protocol
+    if source == "-":
+        name, options = "pipe:0", {"analyzeduration": "500000"}
+    elif isinstance(source, str):
+        name, kind = source.removeprefix("camera:"), "avfoundation"
+        if sys.platform != "darwin":
+            name, kind = f"/dev/video{name}", "v4l2"
+    # A playlist must not send us to the network.
+    options["protocol_whitelist"] = "file,pipe"
     try:
-        yield from (packet for packet in container.demux(stream) if packet.size)
-    except av.error.InvalidDataError:
-        return
+        return av.open(name, "r", kind, options=options, metadata_errors="replace")
+    except (av.FFmpegError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise UnreadableVideo(source, f"is not a readable recording ({cause}).") from None
+
+
+def _video_stream(container: InputContainer, source: Path | str) -> av.VideoStream:
+    stream = container.streams.best("video")
+    if not isinstance(stream, av.VideoStream) or not stream.codec_context or not stream.width:
+        raise UnreadableVideo(source, "holds no video that can be decoded.")
+    if max(stream.width, stream.height) > MAX_SIDE:
+        size = f"{stream.width}×{stream.height}"
+        raise InputError(source, f"is {size}; the limit is {MAX_SIDE} px a side. Scale it down.")
+    if stream.frames > MAX_FRAMES:
+        raise InputError(source, f"is over the limit of {MAX_FRAMES:,} frames. Split it.")
+    return stream
+
+
+def _sound_stream(container: InputContainer) -> av.AudioStream | None:
+    return next((x for x in container.streams.audio if x.codec_context), None)
+
+
+def _packets(container: InputContainer, streams: list[Any]) -> Iterator[av.Packet]:
+    """These streams' packets, as far as the file is whole."""
+    with suppress(av.error.InvalidDataError):
+        yield from (packet for packet in container.demux(streams) if packet.size)
+
+
+def _decoded(container: InputContainer, streams: list[Any]) -> Iterator[Any]:
+    """Frames of picture and of sound, in order; None stands for a damaged picture."""
+    for packet in _packets(container, streams):
+        try:
+            yield from packet.decode()
+        except av.error.InvalidDataError:
+            if packet.stream.type == "video":
+                yield None
+    for stream in streams:
+        with suppress(av.error.InvalidDataError):
+            for frame in stream.decode(None):
+                frame.time_base = stream.time_base
+                yield frame
 
 
 def _rate(stream: av.VideoStream) -> float:
@@ -64,25 +108,18 @@ def _rate(stream: av.VideoStream) -> float:
 
 def probe(path: Path) -> VideoInfo:
     """Count a video's frames without decoding them."""
-    with _opened(path) as stream:
-        frames = stream.frames or sum(1 for _ in _packets(stream))
+    with _open(path) as container:
+        stream = _video_stream(container, path)
+        frames = stream.frames or sum(1 for _ in _packets(container, [stream]))
         if not frames:
             raise UnreadableVideo(path, "holds no frames.")
-        seconds = (stream.container.duration or 0) / av.time_base  # type: ignore[union-attr]
+        seconds = (container.duration or 0) / av.time_base
         return VideoInfo(frames, _rate(stream), seconds or frames / _rate(stream))
 
 
-def _decoded(stream: av.VideoStream) -> Iterator[av.VideoFrame | None]:
-    """Each frame in order; None stands for a damaged one, so that the count stays true."""
-    for packet in _packets(stream):
-        try:
-            yield from stream.decode(packet)
-        except av.error.InvalidDataError:
-            yield None
-    try:
-        yield from stream.decode(None)
-    except av.error.InvalidDataError:
-        return
+def has_sound(path: Path) -> bool:
+    with _open(path) as container:
+        return _sound_stream(container) is not None
 
 
 def _upright(picture: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
@@ -97,23 +134,100 @@ def _upright(picture: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     return np.ascontiguousarray(picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
 
 
-def read_video(path: Path) -> Iterator[tuple[float, np.ndarray | None]]:
-    """Each frame's time in seconds from the first, and its RGB picture (None if damaged)."""
-    with _opened(path) as stream:
-        converter, period = VideoReformatter(), 1 / _rate(stream)
-        aspect = float(stream.sample_aspect_ratio or 1)
-        # All frames take the first one's size, even if the stream changes its own.
-        width, height = stream.width * max(aspect, 1), stream.height / min(aspect, 1)
+class _Resampler:
+    """Sound of any rate and layout, as unbroken mono that stays in step with its timestamps."""
+
+    def __init__(self) -> None:
+        self._form: object = None
+        self._start, self._taken, self._given = 0.0, 0.0, 0
+
+    def flush(self) -> Iterator[Sound]:
+        if self._form:
+            yield from self._convert(None)
+
+    def _convert(self, frame: av.AudioFrame | None) -> Iterator[Sound]:
+        for part in self._resampler.resample(frame):
+            yield Sound(self._start + self._given / SAMPLE_RATE, part.to_ndarray()[0])
+            self._given += part.samples
+
+    def __call__(self, frame: av.AudioFrame) -> Iterator[Sound]:
+        form, expected = (
+            (frame.format.name, frame.layout.name, frame.rate),
+            self._start + self._taken,
+        )
+        time = expected if frame.time is None else frame.time
+        if form != self._form or abs(time - expected) > _SOUND_SLACK:
+            yield from self.flush()
+            self._resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE)
+            self._form, self._start, self._taken, self._given = form, time, 0, 0
+        self._taken += frame.samples / frame.rate
+        frame.pts = None
+        yield from self._convert(frame)
+
+
+def read_sound(path: Path) -> Iterator[Sound]:
+    """A sound file, timed from its start."""
+    with _open(path) as container:
+        resampler, origin = _Resampler(), (container.start_time or 0) / av.time_base
+        parts = map(resampler, _decoded(container, [_sound_stream(container)]))
+        for sound in chain(chain.from_iterable(parts), resampler.flush()):
+            yield Sound(sound.time - origin, sound.samples)
+
+
+class Recording:
+    """A file or a live source. Iterating gives its frames, and its sound if asked for."""
+
+    def __init__(self, source: Path | str, *, sound: bool = False) -> None:
+        self._container = _open(source)
+        try:
+            self._video = _video_stream(self._container, source)
+        except InputError:
+            self._container.close()
+            raise
+        self._sound = _sound_stream(self._container) if sound else None
+        self.has_sound, self.fps = self._sound is not None, _rate(self._video)
+        seconds = (self._container.duration or 0) / av.time_base
+        self.declared_frames = self._video.frames or round(seconds * self.fps)
+
+    def _size(self) -> tuple[int, int]:
+        """All frames take the first one's size, even if the stream changes its own."""
+        aspect = float(self._video.sample_aspect_ratio or 1)
+        width, height = self._video.width * max(aspect, 1), self._video.height / min(aspect, 1)
         scale = min(1, _WORKING_SIDE / max(width, height))
-        width, height = max(1, round(width * scale)), max(1, round(height * scale))
+        return max(1, round(width * scale)), max(1, round(height * scale))
+
+    def __iter__(self) -> Iterator[Frame | Sound]:
+        converter, resampler, size, period = (
+            VideoReformatter(),
+            _Resampler(),
+            self._size(),
+            1 / self.fps,
+        )
         origin, time = None, -period
-        for frame in _decoded(stream):
-            stated = None if frame is None else frame.time
-            if stated is not None and (origin is None or stated - origin <= time):
-                origin = stated - time - period  # the first frame, or a clock that went back
-            time = time + period if stated is None or origin is None else stated - origin
-            if frame is None:
-                yield time, None
-                continue
-            rgb = converter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
-            yield time, _upright(rgb.to_ndarray(), frame)
+        waiting: list[Sound] = []  # sound that came before the first frame gave the origin
+        with self._container:
+            for frame in _decoded(self._container, [x for x in (self._video, self._sound) if x]):
+                if isinstance(frame, av.AudioFrame):
+                    waiting += resampler(frame)
+                else:
+                    stated = None if frame is None else frame.time
+                    if stated is not None and (origin is None or stated - origin < time - 1):
+                        origin = (
+                            stated - time - period
+                        )  # the first frame, or a clock that went back
+                    known = None if stated is None or origin is None else stated - origin
+                    time = time + period if known is None else max(known, time + 1e-4)
+                    if frame is None:
+                        yield Frame(time, None)
+                        continue
+                    rgb = converter.reformat(frame, *size, "rgb24", interpolation="AREA", threads=1)
+                    yield Frame(time, _upright(rgb.to_ndarray(), frame))
+                while waiting and origin is not None:
+                    sound = waiting.pop(0)
+                    yield Sound(sound.time - origin, sound.samples)
+            for sound in chain(waiting, resampler.flush()):
+                yield Sound(sound.time - (origin or 0), sound.samples)
+
+
+def read_video(path: Path) -> Iterator[Frame]:
+    return (frame for frame in Recording(path) if isinstance(frame, Frame))

@@ -20,7 +20,7 @@ _SMALL_MAP = 4  # up to this side of the output, a matrix product beats oneDNN's
 
 
 def is_native(x: Tensor) -> bool:
-    return x.is_cuda
+    return x.is_cuda or torch.compiler.is_exporting()
 
 
 def to_frames(clips: Tensor) -> Tensor:
@@ -48,7 +48,9 @@ def _conv2d(x: Tensor, weight: Tensor, stride: int) -> Tensor:
     side, kernel = x.shape[1], weight.shape[1]
     out = (side - 1) // stride + 1
     if kernel == 1:
-        return F.linear(x if stride == 1 else x[:, ::stride, ::stride].contiguous(), weight.flatten(1))
+        return F.linear(
+            x if stride == 1 else x[:, ::stride, ::stride].contiguous(), weight.flatten(1)
+        )
     if out > _SMALL_MAP:
         y = F.conv2d(x.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), None, stride, kernel // 2)
         return y.permute(0, 2, 3, 1)
@@ -56,12 +58,19 @@ def _conv2d(x: Tensor, weight: Tensor, stride: int) -> Tensor:
     if side <= 2:  # each output sees the whole map, so the taps are laid out as one matrix
         taps = (patches < side * side).nonzero()[:, 1]
         matrix = weight.flatten(1, 2).index_select(1, taps).view(len(weight) * out * out, -1)
-        return F.linear(places.flatten(1), matrix).view(len(x), -1, out, out).permute(0, 2, 3, 1).contiguous()
+        return (
+            F.linear(places.flatten(1), matrix)
+            .view(len(x), -1, out, out)
+            .permute(0, 2, 3, 1)
+            .contiguous()
+        )
     columns = F.pad(places, (0, 0, 0, 1)).index_select(1, patches.flatten())
     return F.linear(columns.view(len(x), out, out, -1), weight.flatten(1))
 
 
-def _two_frames(conv: Conv, x0: Tensor, x1: Tensor, w0: Tensor, w1: Tensor, w2: Tensor) -> list[Tensor]:
+def _two_frames(
+    conv: Conv, x0: Tensor, x1: Tensor, w0: Tensor, w1: Tensor, w2: Tensor
+) -> list[Tensor]:
     """Karatsuba's identity: three products in place of four."""
     shared = conv(x0 + x1, w1)
     return [shared + conv(x1, w2 - w1), shared + conv(x0, w0 - w1)]
@@ -107,20 +116,31 @@ class ClipConv(nn.Module):
 
     def native(self, clips: Tensor) -> Tensor:
         pad, stride = self.dense_shape[-1] // 2, (self.in_time, self.in_space, self.in_space)
-        return F.conv3d(clips, self.weight.permute(1, 4, 0, 2, 3), None, stride, (self.centre, pad, pad))
+        return F.conv3d(
+            clips, self.weight.permute(1, 4, 0, 2, 3), None, stride, (self.centre, pad, pad)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         if is_native(x):
             return to_frames(self.native(to_clips(x, self.frames)))
         if self.frames == 1:
-            return _conv2d(x.permute(0, 2, 3, 1), self.weight.squeeze(0), self.in_space).permute(0, 3, 1, 2)
+            return _conv2d(x.permute(0, 2, 3, 1), self.weight.squeeze(0), self.in_space).permute(
+                0, 3, 1, 2
+            )
         moments, taps = x.permute(0, 2, 3, 1).chunk(self.frames), self.weight.unbind()
         conv = partial(_conv2d, stride=self.in_space)
         if (len(taps), self.in_time) == (3, 1) and self.frames in _SHORTCUTS:
             outputs = _SHORTCUTS[self.frames](conv, *moments, *taps)
         else:
             outputs = [
-                reduce(add, (conv(moments[start + at], tap) for at, tap in enumerate(taps) if 0 <= start + at < self.frames))
+                reduce(
+                    add,
+                    (
+                        conv(moments[start + at], tap)
+                        for at, tap in enumerate(taps)
+                        if 0 <= start + at < self.frames
+                    ),
+                )
                 for start in range(-self.centre, self.frames - self.centre, self.in_time)
             ]
         return torch.cat(outputs).permute(0, 3, 1, 2)

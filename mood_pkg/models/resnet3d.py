@@ -71,4 +71,6 @@ class ResNet3d(nn.Module):
         with torch.autocast(x.device.type, enabled=False):  # which would pool a copy in fp32
             x = F.max_pool3d(x, 3, 2, 1)
         x = F.relu(to_frames(x))  # it commutes with pooling, which leaves a seventh to rectify
-        return self.project(to_clips(self.blocks(x), self.frames_out).movedim(1, -1).mean((1, 2, 3)))
+        return self.project(
+            to_clips(self.blocks(x), self.frames_out).movedim(1, -1).mean((1, 2, 3))
+        )

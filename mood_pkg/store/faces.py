@@ -8,10 +8,10 @@ import numpy as np
 
 from mood_pkg.config.settings import Template
 from mood_pkg.corpora.faces import FaceImage, check_classes, find_faces
-from mood_pkg.errors import Severity, UserError, stop_on
+from mood_pkg.errors import Severity, stop_on
 from mood_pkg.media.images import align, read_image, resize
 from mood_pkg.store import hdf5
-from mood_pkg.store.ingest import in_threads
+from mood_pkg.store.ingest import check_unchanged, in_threads
 
 
 def load_face(image: FaceImage, template: Template, size: int) -> np.ndarray | None:
@@ -19,13 +19,16 @@ def load_face(image: FaceImage, template: Template, size: int) -> np.ndarray | N
     rgb = read_image(image.path, upright=image.landmarks is None)
     if rgb is None:
         return None
-    return resize(rgb, size) if image.landmarks is None else align(rgb, image.landmarks, template, size)
+    return (
+        resize(rgb, size)
+        if image.landmarks is None
+        else align(rgb, image.landmarks, template, size)
+    )
 
 
 def write_faces(out: Path, root: Path, fingerprint: str, size: int, template: Template) -> None:
     corpus = find_faces(root)
-    if corpus.fingerprint() != fingerprint:
-        raise UserError(f"{root} changed while the study ran. Run the same command again.")
+    check_unchanged(root, fingerprint, corpus.fingerprint())
     faces = corpus.read()
     classes = sorted({image.expression for image in faces.images})
     kept: list[FaceImage] = []

@@ -5,14 +5,15 @@ import logging
 import os
 import tempfile
 from array import array
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, TypeVar, cast
 
-import cv2
 import h5py
 import numpy as np
 
@@ -22,9 +23,9 @@ from mood_pkg.corpora.tracks import Source
 from mood_pkg.errors import UserError
 from mood_pkg.media.crops import list_crops
 from mood_pkg.media.detector import Detector
-from mood_pkg.media.images import align, read_image, resize
-from mood_pkg.media.tracking import Person, Sighting, Tracker
-from mood_pkg.media.video import read_video
+from mood_pkg.media.images import align, grey_face, job_threads, read_image, resize
+from mood_pkg.media.tracking import Sighting, Tracker
+from mood_pkg.media.video import Frame, read_video
 from mood_pkg.store import hdf5
 from mood_pkg.store.shards import StoredTrack
 
@@ -36,10 +37,12 @@ _BLOCK = 256  # frames held at a time
 
 def in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` on the job's threads, a block at a time; decoders release the interpreter's lock."""
-    threads = int(os.environ.get("OMP_NUM_THREADS", 1))
+    threads = job_threads()
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(items), _BLOCK * threads):
-            parts = (items[at : at + _BLOCK] for at in range(start, start + _BLOCK * threads, _BLOCK))
+            parts = (
+                items[at : at + _BLOCK] for at in range(start, start + _BLOCK * threads, _BLOCK)
+            )
             for done in pool.map(lambda part: list(map(work, part)), parts):
                 yield from done
 
@@ -50,6 +53,7 @@ class Spool:
 
     file: IO[bytes]
     size: int
+    grey: bool
     frames: "array[int]" = field(default_factory=lambda: array("i"))
     trails: "array[int]" = field(default_factory=lambda: array("i"))
     landmarks: "array[float]" = field(default_factory=lambda: array("f"))
@@ -57,45 +61,77 @@ class Spool:
     unreadable: list[str] = field(default_factory=list)
 
     def add(self, frame: int, crop: np.ndarray, trail: int = 0) -> None:
-        self.file.write(resize(crop, self.size).data)
+        self.file.write((grey_face if self.grey else resize)(crop, self.size).data)
         self.frames.append(frame)
         self.trails.append(trail)
 
-    def add_sightings(self, sightings: Iterable[Sighting]) -> None:
-        for sighting in sightings:
-            self.add(sighting.frame, sighting.crop, sighting.trail.id)
-            self.landmarks.extend(sighting.face.landmarks.ravel())
+    def rows_of(self, trails: Sequence[int]) -> np.ndarray:
+        """These trails' rows, in frame order."""
+        rows = np.flatnonzero(np.isin(self.trails, trails))
+        return rows[np.argsort(np.asarray(self.frames)[rows])]
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """By reading, since a mapping would count towards the process's memory."""
+        self.file.flush()
+        out = np.empty((rows.size, self.size, self.size, 1 if self.grey else 3), np.uint8)
+        for row, target in zip(rows.ravel().tolist(), out, strict=True):
+            os.preadv(self.file.fileno(), [target.data], row * target.nbytes)
+        return out.reshape(*rows.shape, *out.shape[1:])
 
     def store(self, group: h5py.Group, name: str, trails: Sequence[int], people: int) -> int:
-        frames = np.asarray(self.frames)
-        rows = np.flatnonzero(np.isin(self.trails, trails))
-        rows = rows[np.argsort(frames[rows])]
-        pixels = group.create_dataset("pixels", (len(rows), self.size, self.size, 3), np.uint8)
-        block = np.empty((_BLOCK, *pixels.shape[1:]), np.uint8)
-        self.file.flush()
+        rows = self.rows_of(trails)
+        pixels = group.create_dataset(
+            "pixels", (len(rows), *self.read(rows[:0]).shape[1:]), np.uint8
+        )
         for start in range(0, len(rows), _BLOCK):
-            part = rows[start : start + _BLOCK].tolist()
-            for row, target in zip(part, block, strict=False):
-                os.preadv(self.file.fileno(), [target.data], row * target.nbytes)
-            pixels[start : start + len(part)] = block[: len(part)]
+            pixels[start : start + _BLOCK] = self.read(rows[start : start + _BLOCK])
         landmarks = np.asarray(self.landmarks).reshape(-1, 5, 2)
         group["landmarks"] = landmarks[rows] if len(landmarks) else landmarks
-        group["frames"], group["times"] = frames[rows], np.asarray(self.times)
+        group["frames"], group["times"] = np.asarray(self.frames)[rows], np.asarray(self.times)
         texts = {"name": json.dumps(name), "unreadable": json.dumps(self.unreadable)}
         group.attrs.update(texts, people=people)
         return len(rows)
 
 
-def spool_video(
-    frames: Iterable[tuple[float, np.ndarray | None]], spool: Spool, tracker: Tracker
-) -> list[Person]:
-    """Follow everyone through a video; the people come back with the most present first."""
-    for number, (time, rgb) in enumerate(frames):
-        spool.times.append(time)
-        if rgb is not None:
-            spool.add_sightings(tracker.see(number, rgb))
-    spool.add_sightings(tracker.finish())
-    return tracker.people()
+def read_ahead(items: Iterable[T], depth: int = 4) -> Iterator[T]:
+    """The same items, made in another thread, so that decoding runs beside the search for faces."""
+    source, end = iter(items), object()
+    with ThreadPoolExecutor(1) as pool:
+        pending = deque(pool.submit(next, source, end) for _ in range(depth))
+        while (item := pending.popleft().result()) is not end:
+            pending.append(pool.submit(next, source, end))
+            yield cast(T, item)
+
+
+def follow(frames: Iterable[Frame], spool: Spool, tracker: Tracker) -> Iterator[Sighting]:
+    """Spool every face of a video, and pass each on."""
+
+    def sightings() -> Iterator[Sighting]:
+        for number, frame in enumerate(frames):
+            spool.times.append(frame.time)
+            if frame.rgb is not None:
+                yield from tracker.see(number, frame.rgb)
+        yield from tracker.finish()
+
+    for sighting in sightings():
+        spool.add(sighting.frame, sighting.crop, sighting.trail.id)
+        spool.landmarks.extend(sighting.face.landmarks.ravel())
+        yield sighting
+
+
+def follow_subject(
+    frames: Iterable[Frame], spool: Spool, tracker: Tracker
+) -> tuple[Sequence[int], int]:
+    """The trails of the person seen longest and largest, and how many people there are."""
+    deque(follow(frames, spool, tracker), maxlen=0)
+    people = tracker.people()
+    return people[0].trails if people else (), len(people)
+
+
+@contextmanager
+def spooling(folder: Path | None, size: int, *, grey: bool = False) -> Iterator[Spool]:
+    with tempfile.TemporaryFile(dir=folder, buffering=2**20) as scratch:
+        yield Spool(scratch, size, grey)
 
 
 def _read_resized(folder: Path, size: int, name: str) -> np.ndarray | None:
@@ -103,34 +139,39 @@ def _read_resized(folder: Path, size: int, name: str) -> np.ndarray | None:
     return None if image is None else resize(image, size)
 
 
-def _check_unchanged(source: Source, fingerprint: str) -> None:
-    if fingerprint != source.fingerprint:
-        raise UserError(f"{source.path} changed while the study ran. Run the same command again.")
+def check_unchanged(path: Path, planned: str, found: str) -> None:
+    if planned != found:
+        raise UserError(f"{path} changed while the study ran. Run the same command again.")
+
+
+def _spool_crops(source: Source, spool: Spool) -> None:
+    crops = list_crops(source.path)
+    check_unchanged(source.path, source.fingerprint, crops.fingerprint)
+    images = in_threads(partial(_read_resized, source.path, spool.size), crops.names)
+    for frame, name, image in zip(crops.frames.tolist(), crops.names, images, strict=True):
+        if image is None:
+            spool.unreadable.append(name)
+        else:
+            spool.add(frame, image)
 
 
 def write_shard(
     out: Path, sources: list[Source], size: int, template: Template, face_model: Path | None
 ) -> None:
-    cv2.setNumThreads(int(os.environ.get("OMP_NUM_THREADS", 1)))
     detector = Detector(face_model) if face_model else None
     with hdf5.writing(out) as file:
         for place, source in enumerate(sources):
-            with tempfile.TemporaryFile(dir=out.parent, buffering=2**20) as scratch:
-                spool, trails, people = Spool(scratch, size), (0,), 1
+            with spooling(out.parent, size) as spool:
                 if source.kind == "video":
                     assert detector is not None
-                    _check_unchanged(source, files.digest(files.stamp(source.path)))
-                    found = spool_video(read_video(source.path), spool, Tracker(detector, template))
-                    trails, people = (found[0].trails if found else ()), len(found)  # type: ignore[assignment]
+                    check_unchanged(source.path, source.fingerprint, files.fingerprint(source.path))
+                    frames = read_ahead(read_video(source.path))
+                    trails, people = follow_subject(
+                        frames, spool, Tracker(detector, template, size)
+                    )
                 else:
-                    crops = list_crops(source.path)
-                    _check_unchanged(source, crops.fingerprint)
-                    images = in_threads(partial(_read_resized, source.path, size), crops.names)
-                    for frame, name, image in zip(crops.frames, crops.names, images, strict=True):
-                        if image is None:
-                            spool.unreadable.append(name)
-                        else:
-                            spool.add(frame, image)
+                    _spool_crops(source, spool)
+                    trails, people = (0,), 1
                 rows = spool.store(file.create_group(str(place)), source.name, trails, people)
             log.info("%s: %d faces", source.name, rows)
 
@@ -142,14 +183,14 @@ def reread(
     wanted = stored.frames[rows]
     if source.kind == "crops":
         crops = list_crops(source.path)
-        _check_unchanged(source, crops.fingerprint)
+        check_unchanged(source.path, source.fingerprint, crops.fingerprint)
         names = [crops.names[at] for at in np.searchsorted(crops.frames, wanted)]
         for image in in_threads(partial(_read_resized, source.path, size), names):
             assert image is not None, "it was read for the shard, and has not changed"
             yield image
     elif len(rows):
-        _check_unchanged(source, files.digest(files.stamp(source.path)))
+        check_unchanged(source.path, source.fingerprint, files.fingerprint(source.path))
         row_of = dict(zip(wanted.tolist(), rows.tolist(), strict=True))
-        for number, (_, rgb) in enumerate(read_video(source.path)):
-            if number in row_of and rgb is not None:
-                yield resize(align(rgb, stored.landmarks[row_of[number]], template), size)
+        for number, frame in enumerate(read_video(source.path)):
+            if number in row_of and frame.rgb is not None:
+                yield resize(align(frame.rgb, stored.landmarks[row_of[number]], template), size)

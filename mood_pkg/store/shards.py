@@ -29,7 +29,9 @@ class StoredTrack:
         assert isinstance(mapped, mmap.mmap)
         for row in rows.tolist():
             start = self.offset + row * size
-            mapped.madvise(mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, size + start % mmap.PAGESIZE)
+            mapped.madvise(
+                mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, size + start % mmap.PAGESIZE
+            )
 
 
 def open_shards(paths: Iterable[Path]) -> dict[str, StoredTrack]:
@@ -51,7 +53,9 @@ def open_shards(paths: Iterable[Path]) -> dict[str, StoredTrack]:
     return tracks
 
 
-def gather(stored: Sequence[StoredTrack], track: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+def gather(
+    stored: Sequence[StoredTrack], track: np.ndarray, rows: np.ndarray, out: np.ndarray
+) -> None:
     """Copy clips into `out` (clips × n × size × size × RGB); clip i is `rows[i]` of `track[i]`."""
     clips = [(stored[at], clip) for at, clip in zip(track.tolist(), rows, strict=True)]
     # Left to page faults, a store larger than memory reads far more than it uses, in turn.

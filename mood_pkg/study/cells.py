@@ -20,10 +20,14 @@ class Evidence:
     validation_f1: float
 
 
-def _tally(folder: Path, record: dict[str, Any], subject_of: dict[str, int], count: int) -> tuple[np.ndarray, np.ndarray]:
+def _tally(
+    folder: Path, record: dict[str, Any], subject_of: dict[str, int], count: int
+) -> tuple[np.ndarray, np.ndarray]:
     path, chances = folder / files.PREDICTIONS, [f"p_{mood}" for mood in MOODS]
     changed = UserError(f"{path} no longer matches its run. Delete it, and it is restored.")
-    kinds = dict.fromkeys(("track", "mood", "predicted"), "category") | dict.fromkeys(chances, "float64")
+    kinds = dict.fromkeys(("track", "mood", "predicted"), "category") | dict.fromkeys(
+        chances, "float64"
+    )
     try:
         table = pd.read_csv(path, dtype=kinds, usecols=list(kinds), na_filter=False)  # type: ignore[arg-type]
         true, predicted = (
@@ -34,8 +38,13 @@ def _tally(folder: Path, record: dict[str, Any], subject_of: dict[str, int], cou
     except (ValueError, KeyError):
         raise changed from None
     track = table["track"].cat.codes.to_numpy()
-    clips = np.bincount(subjects[track] * 9 + true * 3 + predicted, minlength=count * 9).reshape(-1, 3, 3)
-    if len(table) != record["clips"]["test"] or abs(scores.weighted_f1(clips.sum(0)) - record["weighted_f1"]) > 1e-9:
+    clips = np.bincount(subjects[track] * 9 + true * 3 + predicted, minlength=count * 9).reshape(
+        -1, 3, 3
+    )
+    if (
+        len(table) != record["clips"]["test"]
+        or abs(scores.weighted_f1(clips.sum(0)) - record["weighted_f1"]) > 1e-9
+    ):
         raise changed
     answers = np.argmax([np.bincount(track, table[name]) for name in chances], axis=0)
     return clips, scores.confusion(true[np.unique(track, return_index=True)[1]], answers)
@@ -50,12 +59,16 @@ def gather_evidence(folders: list[Path], subject_of: dict[str, int]) -> Evidence
         record = files.read_json(folder / files.RECORD)
         files.check_format(folder / files.RECORD, record["format"], files.RECORD_FORMAT)
         seed = record["settings"]["seed"]
-        for totals, tally in zip((clips, tracks), _tally(folder, record, subject_of, count), strict=True):
+        for totals, tally in zip(
+            (clips, tracks), _tally(folder, record, subject_of, count), strict=True
+        ):
             totals[seed] = totals.get(seed, 0) + tally
         validation.append(record["validation_f1"])
     by_subject = np.stack(list(clips.values()))
     tested = by_subject[0].any((1, 2))
-    return Evidence(by_subject[:, tested], np.stack(list(tracks.values())), float(np.mean(validation)))
+    return Evidence(
+        by_subject[:, tested], np.stack(list(tracks.values())), float(np.mean(validation))
+    )
 
 
 def figures(evidence: Evidence, baseline: Evidence | None) -> dict[str, Any]:

@@ -8,25 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from mood_pkg import files
-from mood_pkg.errors import UserError, stop_on
+from mood_pkg.errors import UserError
 from mood_pkg.study import workspace
 from mood_pkg.study.stages import PLAN, Plan
-
-
-def make_plan(overrides: Mapping[str, Any]) -> tuple[Plan, Any]:
-    """Read and check the study in the current folder."""
-    # Imported here, since every cluster job loads this module and needs none of these.
-    from mood_pkg.config.load import load
-    from mood_pkg.study.plan import MoodPlanner
-    from mood_pkg.study.report_plan import plan_report
-    from mood_pkg.study.setup import set_up
-
-    config, plan = load(Path(), overrides), Plan()
-    setup = set_up(config, Path())
-    stop_on(setup.problems())
-    MoodPlanner(setup, plan).add_all()
-    plan_report(plan, config)
-    return plan, config.resources
 
 
 @dataclass
@@ -43,6 +27,9 @@ class Driver:
     def open(cls, overrides: Mapping[str, Any], *, on_node: bool) -> "Driver":
         if on_node:
             return cls(**files.read_json(PLAN))
+        # Not at the top, since every cluster job loads this module and needs none of that.
+        from mood_pkg.study.whole import make_plan
+
         try:
             plan, resources = make_plan(overrides)
             workspace.discard_damaged(plan)

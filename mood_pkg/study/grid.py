@@ -67,7 +67,9 @@ def _cells(config: Config, name: str, axes: dict[str, tuple[Any, ...]]) -> Itera
         varied = config
         for axis, value in zip(axes, values, strict=True):
             section, setting = axis.split(".")
-            varied = replace(varied, **{section: replace(getattr(varied, section), **{setting: value})})
+            varied = replace(
+                varied, **{section: replace(getattr(varied, section), **{setting: value})}
+            )
         if varied.clips.n > varied.clips.t:
             raise UserError(f"config.yaml: table {name} has {varied.clips}. Keep n at most t.")
         yield from (_cell(varied, values, *kind) for kind in kinds)
@@ -109,7 +111,9 @@ def make_tables(config: Config) -> tuple[list[Table], dict[str, str]]:
                 continue
         tables.append(Table(name, title, tuple(axes), cells))
     if runs > 3 * MAX_RUNS or len(runs_of(tables)) > MAX_RUNS:
-        raise UserError(f"config.yaml: the sweep is over the limit of {MAX_RUNS:,} runs. Shorten it.")
+        raise UserError(
+            f"config.yaml: the sweep is over the limit of {MAX_RUNS:,} runs. Shorten it."
+        )
     return tables, left_out
 
 
@@ -121,7 +125,13 @@ def run_folder(run: Run, config: Config) -> str:
     for section in ("clips", "network", "training", "distillation"):
         base = vars(getattr(config, section))
         for setting, value in vars(getattr(run, section) or getattr(config, section)).items():
-            if value != base[setting] and setting not in ("n", "t", "backbone", "temperature", "alpha"):
+            if value != base[setting] and setting not in (
+                "n",
+                "t",
+                "backbone",
+                "temperature",
+                "alpha",
+            ):
                 name += f"+{setting}={value}"
     fold = "" if run.fold is None else f"-fold{run.fold}"
     shape = f"n{run.clips.n}-t{run.clips.t}-{run.network.backbone}"

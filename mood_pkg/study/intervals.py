@@ -11,7 +11,10 @@ DRAWS = 2000
 def _resampled(matrices: np.ndarray) -> np.ndarray:
     """Weighted F1, draws × seeds. The draws depend only on the number of subjects, so they pair."""
     seeds, subjects = matrices.shape[:2]
-    rng, flat = np.random.default_rng(0), matrices.swapaxes(0, 1).reshape(subjects, -1).astype(float)
+    rng, flat = (
+        np.random.default_rng(0),
+        matrices.swapaxes(0, 1).reshape(subjects, -1).astype(float),
+    )
     chances, scores = np.full(subjects, 1 / subjects), []
     for _ in range(DRAWS // 100):
         totals = rng.multinomial(subjects, chances, 100) @ flat
@@ -19,7 +22,9 @@ def _resampled(matrices: np.ndarray) -> np.ndarray:
     return np.concatenate(scores)
 
 
-def interval(matrices: np.ndarray, baseline: np.ndarray | None = None) -> tuple[float, float] | None:
+def interval(
+    matrices: np.ndarray, baseline: np.ndarray | None = None
+) -> tuple[float, float] | None:
     """The 95% interval of the mean weighted F1, or of its gain over `baseline` on the same clips.
 
     `matrices` is seeds × subjects × true × predicted. One subject gives no interval.

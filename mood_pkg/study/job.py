@@ -65,9 +65,16 @@ def _attempt(spec: dict[str, Any], mode: str) -> None:
 
                 stage = resources["stage_dir"] and os.path.expandvars(resources["stage_dir"])
                 if stage and "$" in stage:
-                    raise UserError(f"resources.stage_dir is {stage}, which is not set on this node.")
+                    raise UserError(
+                        f"resources.stage_dir is {stage}, which is not set on this node."
+                    )
                 seconds = resources["checkpoint_seconds"]
-                _call(spec, Session(folder, spec["key"], device, seconds, stage and Path(stage), lock.check))
+                _call(
+                    spec,
+                    Session(
+                        folder, spec["key"], device, seconds, stage and Path(stage), lock.check
+                    ),
+                )
         except Interrupted:
             raise
         except Exception as error:

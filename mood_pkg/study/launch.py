@@ -33,7 +33,9 @@ class Training:
         command = [sys.executable, "-m", "mood_pkg.study.job", "launched", str(self.spec_file)]
         threads = {f"{name}_NUM_THREADS": str(self.threads) for name in ("OMP", "MKL", "OPENBLAS")}
         self.child = subprocess.Popen(command, env=os.environ | threads)
-        while (status := self.child.poll()) is None:  # wait() would hold a lock that the handler needs
+        while (
+            status := self.child.poll()
+        ) is None:  # wait() would hold a lock that the handler needs
             time.sleep(0.2)
         if status in (INTERRUPTED, -signal.SIGTERM, -signal.SIGUSR2):
             time.sleep(30)  # ending now would count as a failure, and forestall SLURM's requeue
@@ -76,7 +78,9 @@ def _submit(spec_file: Path, name: str, folder: Path, resources: dict[str, Any])
         try:
             return executor.submit(Training(spec_file, jobs["threads"])).job_id
         except submitit.core.utils.FailedJobError as error:
-            raise UserError(f"SLURM refused the job; check `resources` in config.yaml. {error}") from None
+            raise UserError(
+                f"SLURM refused the job; check `resources` in config.yaml. {error}"
+            ) from None
 
 
 def _queued(name: str) -> list[slurm.Queued]:

@@ -1,12 +1,13 @@
 """The jobs of the mood study. Each key covers what its job depends on, and nothing else."""
 
+import os
 import zlib
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from mood_pkg import files
-from mood_pkg.config.settings import Clips, Run, SiameseRecipe, Template
+from mood_pkg.config.settings import Clips, Run, SiameseRecipe
 from mood_pkg.corpora.tracks import Source, Track, is_synthetic
 from mood_pkg.labels.index import expressions_key, labels_key, save_tracks
 from mood_pkg.media.detector import model_hash
@@ -26,21 +27,25 @@ def keys(*jobs: Job | None) -> list[str]:
     return [job.key for job in jobs if job]
 
 
-def plan_shard(plan: Plan, name: str, sources: list[Source], size: int, template: Template) -> Job:
-    detector = None
-    if any(source.kind == "video" for source in sources):
-        key = key_of("fetch_detector", model_hash())
-        detector = plan.add("fetch_detector", key, "work/weights/{key}.onnx", [])
-    pixels = [(source.name, source.fingerprint) for source in sources]
+def by_shard(tracks: list[Track], shards: int) -> dict[int, list[Track]]:
+    """By name, so that a new video changes only its own shard."""
+    members: dict[int, list[Track]] = {}
+    for track in tracks:
+        members.setdefault(zlib.crc32(track.name.encode()) % shards, []).append(track)
+    return dict(sorted(members.items()))
+
+
+def snapshot(tracks: list[Track], key: str) -> Path:
+    """The labels as they are now, for jobs that start days later."""
+    path = WORK / "labels" / f"{key}.h5"
+    if not path.exists() or hdf5.is_damaged(path):
+        save_tracks(path, tracks)
+    return path
+
+
+def plan_detector(plan: Plan) -> Job:
     return plan.add(
-        "shard",
-        key_of("shard", pixels, size, detector and (detector.key, template)),
-        f"work/shards/{name}-{{key}}.h5",
-        outputs(detector),
-        sources=sources,
-        size=size,
-        template=template,
-        face_model=detector and detector.output,
+        "fetch_detector", key_of("fetch_detector", model_hash()), "work/weights/{key}.onnx", []
     )
 
 
@@ -48,19 +53,30 @@ class MoodPlanner:
     def __init__(self, setup: Setup, plan: Plan) -> None:
         self.setup, self.plan, self.config, self.data = setup, plan, setup.config, setup.config.data
         self.corpus = setup.survey.corpus
-        # By name, so that a new video changes only its own shard.
-        self.members: dict[int, list[Track]] = {}
-        for track in setup.survey.tracks:
-            self.members.setdefault(zlib.crc32(track.name.encode()) % self.data.shards, []).append(track)
-        self.shards = {
-            number: plan_shard(plan, str(number), self.sources(number), self.data.size, self.data.template)
-            for number in sorted(self.members)
-        }
+        self.members = by_shard(setup.survey.tracks, self.data.shards)
+        self.shards = {number: self.shard(number) for number in self.members}
         for name in ("labels", "index", "delta", "train"):  # each is asked for many times
             setattr(self, name, cache(getattr(self, name)))
 
     def sources(self, shard: int) -> list[Source]:
         return [track.source for track in self.members[shard] if track.source]
+
+    def shard(self, number: int) -> Job:
+        sources = self.sources(number)
+        detector = plan_detector(self.plan) if any(x.kind == "video" for x in sources) else None
+        pixels = [(source.name, source.fingerprint) for source in sources]
+        return self.plan.add(
+            "shard",
+            key_of(
+                "shard", pixels, self.data.size, detector and (detector.key, self.data.template)
+            ),
+            f"work/shards/{number}-{{key}}.h5",
+            outputs(detector),
+            sources=sources,
+            size=self.data.size,
+            template=self.data.template,
+            face_model=detector and detector.output,
+        )
 
     def rates(self, tracks: list[Track]) -> list[float | None]:
         return [track.fps if self.data.fps else None for track in tracks]
@@ -71,10 +87,7 @@ class MoodPlanner:
         shards = keys(*self.shards.values())
         moods = files.digest(labels_key(tracks), self.data.fps, self.rates(tracks), shards)
         expressions = expressions_key(tracks)
-        path = WORK / "labels" / f"{files.digest(moods, expressions)}.h5"
-        if not path.exists() or hdf5.is_damaged(path):
-            save_tracks(path, tracks)
-        return path, moods, expressions
+        return snapshot(tracks, files.digest(moods, expressions)), moods, expressions
 
     def index(self, clips: Clips, only_true_delta: bool, fold: int | None) -> Job:
         labels, moods, expressions = self.labels(fold)
@@ -101,7 +114,9 @@ class MoodPlanner:
             "template": self.data.template,
         }
         key = key_of("faces", args)
-        return self.plan.add("faces", key, "work/faces/{key}.h5", [], root=self.setup.faces.root, **args)
+        return self.plan.add(
+            "faces", key, "work/faces/{key}.h5", [], root=self.setup.faces.root, **args
+        )
 
     @cached_property
     def siamese(self) -> tuple[Path, str, list[Path], dict[str, Any]]:
@@ -110,16 +125,28 @@ class MoodPlanner:
         if given.trained:
             record = files.read_json(given.trained / files.RECORD)
             key = files.digest(record["settings"], files.sha256(given.trained / files.WEIGHTS))
-            return given.trained, key, [], {name: record[name] for name in ("settings", "synthetic")}
+            return (
+                given.trained,
+                key,
+                [],
+                {name: record[name] for name in ("settings", "synthetic")},
+            )
         assert self.faces and self.setup.faces
         recipe, fetch = SiameseRecipe.of(given), None
         if recipe.encoder not in ("emofan", "small"):
             key = key_of("fetch_encoder", recipe.encoder)
-            fetch = self.plan.add("fetch_encoder", key, "work/weights/{key}.safetensors", [], name=recipe.encoder)
-        about = {"corpus": self.setup.faces.kind, "synthetic": is_synthetic([self.setup.faces.root])}
+            fetch = self.plan.add(
+                "fetch_encoder", key, "work/weights/{key}.safetensors", [], name=recipe.encoder
+            )
+        about = {
+            "corpus": self.setup.faces.kind,
+            "synthetic": is_synthetic([self.setup.faces.root]),
+        }
         job = self.plan.add(
             "siamese",
-            key_of("siamese", self.faces.key, recipe, given.weights and files.sha256(given.weights)),
+            key_of(
+                "siamese", self.faces.key, recipe, given.weights and files.sha256(given.weights)
+            ),
             SIAMESE / files.RECORD,
             outputs(self.faces, fetch),
             recipe=recipe,
@@ -133,7 +160,9 @@ class MoodPlanner:
     def embeddings(self) -> dict[Clips, list[Path]]:
         """For each setting, a file a shard. Files that exist keep serving the settings they cover."""
         folder, siamese_key, needs, _ = self.siamese
-        wanted = dict.fromkeys(x.clips for x in self.setup.runs if x.delta in ("siamese", "shuffled"))
+        wanted = dict.fromkeys(
+            x.clips for x in self.setup.runs if x.delta in ("siamese", "shuffled")
+        )
         chosen: dict[Clips, list[Path]] = {clips: [] for clips in wanted}
         for number, shard in self.shards.items():
             rates = self.rates(self.members[number])
@@ -192,7 +221,11 @@ class MoodPlanner:
             index_file=index.output,
             delta_file=delta and delta.output,
             teacher=teacher and teacher.output.parent,
-            about={"corpus": self.corpus.kind, "synthetic": self.is_synthetic([run]), "settings": settings},
+            about={
+                "corpus": self.corpus.kind,
+                "synthetic": self.is_synthetic([run]),
+                "settings": settings,
+            },
         )
 
     def table(self, table: Table) -> Job:
@@ -202,7 +235,11 @@ class MoodPlanner:
             "title": table.title,
             "axes": table.axes,
             "cells": [
-                {"values": cell.values, "label": cell.label, "runs": [jobs[x].output.parent for x in cell.runs]}
+                {
+                    "values": cell.values,
+                    "label": cell.label,
+                    "runs": [jobs[x].output.parent for x in cell.runs],
+                }
                 for cell in table.cells
             ],
             "synthetic": self.is_synthetic(runs),
@@ -211,11 +248,16 @@ class MoodPlanner:
         key = key_of("table", args, keys(*jobs.values()))
         labels = self.labels(runs[0].fold)[0]
         needs = outputs(*jobs.values())
-        return self.plan.add("table", key, f"results/tables/{table.name}.json", needs, labels=labels, **args)
+        return self.plan.add(
+            "table", key, f"results/tables/{table.name}.json", needs, labels=labels, **args
+        )
 
     def agreement(self) -> Job | None:
         """How well Δ agrees with Δ_GT on the base clips, where the study has both."""
-        run = next((x for x in self.setup.runs if x.delta == "siamese" and x.clips == self.config.clips), None)
+        run = next(
+            (x for x in self.setup.runs if x.delta == "siamese" and x.clips == self.config.clips),
+            None,
+        )
         if run is None:
             return None
         delta, index = self.delta(run.clips, run.fold), self.index(run.clips, False, run.fold)
@@ -240,18 +282,54 @@ class MoodPlanner:
             "settings": self.setup.settings,
             "kind": self.corpus.kind,
             "synthetic": self.corpus.synthetic,
-            "problems": [(x.severity.value, x.where, x.what) for x in self.corpus.problems],
+            "problems": [x.row() for x in self.corpus.problems],
             "tables_left_out": self.setup.left_out,
             "data": self.data,
         }
         needs = outputs(*self.shards.values(), self.faces)
-        return self.plan.add("summary", key_of("summary", args), "results/data/summary.json", needs, **args)
+        return self.plan.add(
+            "summary", key_of("summary", args), "results/data/summary.json", needs, **args
+        )
+
+    def export(self) -> Job | None:
+        """Runs on Δ_GT's clips are validated on other clips, and controls are not meant to be good."""
+        runs = [run for run in self.setup.runs if run.delta in ("none", "siamese")]
+        if not runs:
+            return None
+        jobs, tracks = [self.train(run) for run in runs], self.setup.survey.tracks
+        siamese = self.siamese[0] if any(run.delta == "siamese" for run in runs) else None
+        rates = sorted(track.fps for track in tracks if track.fps)
+        crops = all(x.kind == "crops" for number in self.shards for x in self.sources(number))
+        args = {
+            "runs": [job.output.parent for job in jobs],
+            "siamese": siamese,
+            "rates": [rates[0], rates[len(rates) // 2], rates[-1]] if rates else None,
+            "synthetic": self.is_synthetic(runs),
+        }
+        # The framing of real, ready-made crops is measured, if the detector can be had.
+        measure = crops and not self.corpus.synthetic
+        key = key_of(
+            "export_mood", args, keys(*jobs), measure and bool(os.environ.get("MOOD_FACE_MODEL"))
+        )
+        folders = [track.path for track in tracks if track.split != "test"] if measure else []
+        return self.plan.add(
+            "export_mood",
+            key,
+            "results/models/mood/model.json",
+            outputs(*jobs),
+            crops=folders,
+            **args,
+        )
 
     def add_all(self) -> None:
         data = outputs(self.summary(), self.agreement())
         for table in self.setup.tables:
             self.plan.targets[table.name] = [self.table(table).output, data[0]]
-        self.plan.targets["mood"] = [self.plan.targets[x.name][0] for x in self.setup.tables] + data
+        self.plan.targets["mood"] = (
+            [self.plan.targets[x.name][0] for x in self.setup.tables]
+            + data
+            + outputs(self.export())
+        )
         self.plan.left_out |= self.setup.left_out
 
 

@@ -9,6 +9,7 @@ from mood_pkg import files
 from mood_pkg.text import to_csv
 
 SYNTHETIC = "SYNTHETIC data: these figures show that the workflow runs, and nothing about people."
+BLANK = "–"
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -16,6 +17,10 @@ _LATEX = {
     **{"Δ": r"$\Delta$", "α": r"$\alpha$", "δ": r"$\delta$", "±": r"$\pm$", "×": r"$\times$"},
     **{"†": r"$^\dagger$", "−": "$-$", "–": "--", "*": "{*}", "\n": " "},
 }
+
+
+def score(value: float | None, signed: bool = False) -> str:
+    return BLANK if value is None else f"{value:{'+' * signed}.3f}".replace("-", "−")
 
 
 def latex(text: str) -> str:
@@ -36,7 +41,9 @@ def to_markdown(view: dict[str, Any]) -> str:
 
 
 def to_latex(view: dict[str, Any]) -> str:
-    header, *rows = (" & ".join(map(latex, row)) + r" \\" for row in (view["header"], *view["rows"]))
+    header, *rows = (
+        " & ".join(map(latex, row)) + r" \\" for row in (view["header"], *view["rows"])
+    )
     lines = [
         r"% Needs \usepackage{booktabs,adjustbox}.",
         r"\begin{table*}",

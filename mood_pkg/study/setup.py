@@ -7,7 +7,7 @@ from mood_pkg import files
 from mood_pkg.config.settings import Clips, Config, Run
 from mood_pkg.corpora.faces import FaceCorpus, find_faces
 from mood_pkg.corpora.read import read_corpus
-from mood_pkg.errors import InputError, Problem, Severity, UserError
+from mood_pkg.errors import InputError, Problem, Severity
 from mood_pkg.study.grid import NO_SIAMESE, Table, make_tables, runs_of
 from mood_pkg.study.survey import Survey, survey
 
@@ -38,7 +38,9 @@ def _check_siamese(setup: Setup, work: Path) -> None:
     if siamese.trained:
         record = files.read_record(siamese.trained / files.RECORD)
         if record.get("model") != "Siamese" or not (siamese.trained / files.WEIGHTS).is_file():
-            raise InputError(siamese.trained, "is not a study's results/siamese. Mend siamese.trained.")
+            raise InputError(
+                siamese.trained, "is not a study's results/siamese. Mend siamese.trained."
+            )
         files.check_format(siamese.trained, record["format"], files.RECORD_FORMAT)
     if siamese.images:
         setup.faces = find_faces(siamese.images)
@@ -47,7 +49,7 @@ def _check_siamese(setup: Setup, work: Path) -> None:
         cache = work / "checked" / f"{setup.faces_fingerprint}.json"
         if not (checked := files.read_record(cache)):
             faces = setup.faces.read()
-            found = [(x.severity.value, x.where, x.what) for x in faces.problems]
+            found = [x.row() for x in faces.problems]
             checked = {"images": len(faces.images), "problems": found}
             files.write_json(cache, checked)
         setup.face_images = checked["images"]
@@ -55,12 +57,10 @@ def _check_siamese(setup: Setup, work: Path) -> None:
             corpus.report(Severity(severity), where, what)
 
 
-def set_up(config: Config, study: Path) -> Setup:
+def set_up(config: Config, path: Path, study: Path) -> Setup:
     tables, left_out = make_tables(config)
-    if config.data.corpus is None:
-        raise UserError(f"{study / 'config.yaml'}: data.corpus is not set. Name a corpus or a manifest.")
     work = study / "work"
-    corpus = read_corpus(config.data.corpus, config.data.tracks, work / "checked" / "videos.json")
+    corpus = read_corpus(path, config.data.tracks, work / "checked" / "videos.json")
     found = survey(corpus, config.data)
     if any(table.name == "delta_gt" for table in tables):
         if all(track.expressions is None for track in found.tracks):

@@ -29,7 +29,15 @@ STAGES = {
     "summary": Stage("study.summary:write_summary", 1),
     "agreement": Stage("study.summary:write_agreement", 1),
     "table": Stage("study.tables:write_table", 1),
-    "report": Stage("study.report:write_report", 1),
+    "export_mood": Stage("study.export:export_mood", 1),
+    "recordings": Stage("store.recordings:write_recordings", 1),
+    "descriptors": Stage("valence.descriptors:write_descriptors", 1),
+    "stream": Stage("training.streams:train_stream", 1, "training"),
+    "features": Stage("training.streams:write_features", 1, "device"),
+    "fit": Stage("valence.fit:write_fit", 1),
+    "valence_table": Stage("study.valence_table:write_valence_table", 1),
+    "export_valence": Stage("study.export:export_valence", 1),
+    "report": Stage("report.study:write_report", 1),
 }
 
 WORK = Path("work")
@@ -44,7 +52,9 @@ def key_of(stage: str, *parts: Any) -> str:
 def started_jobs(study: Path) -> dict[str, dict[str, Any]]:
     """The study's jobs by their outputs, as it was last started."""
     if not (plan := files.read_record(study / PLAN)):
-        raise UserError(f"no study has been started in {study.absolute()}. Start it with `mood run`.")
+        raise UserError(
+            f"no study has been started in {study.absolute()}. Start it with `mood run`."
+        )
     return dict(plan["jobs"])
 
 
@@ -78,7 +88,9 @@ class Plan:
     targets: dict[str, list[Path]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
 
-    def add(self, stage: str, key: str, output: Path | str, needs: list[Path], /, **args: Any) -> Job:
+    def add(
+        self, stage: str, key: str, output: Path | str, needs: list[Path], /, **args: Any
+    ) -> Job:
         """`{key}` in the output's name stands for the key."""
         job = Job(stage, key, Path(str(output).replace("{key}", key)), args, needs)
         return self.jobs.setdefault(job.output, job)

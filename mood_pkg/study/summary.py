@@ -19,7 +19,10 @@ from mood_pkg.text import to_csv
 
 
 def ingest_problems(name: str, stored: StoredTrack, declared_frames: int) -> list[Problem]:
-    found = [Problem(Severity.LEFT_OUT, f"{name}/{x}", "is not a readable picture.") for x in stored.unreadable]
+    found = [
+        Problem(Severity.LEFT_OUT, f"{name}/{x}", "is not a readable picture.")
+        for x in stored.unreadable
+    ]
     if stored.people > 1:
         what = f"shows {stored.people} people; the one seen longest and largest is its subject."
         found.append(Problem(Severity.NOTE, name, what))
@@ -48,11 +51,13 @@ def write_summary(
         take_stored(track, stored[track.name])
     if faces:
         with hdf5.reading(faces) as file:
-            corpus.problems += [Problem(Severity.LEFT_OUT, *x) for x in json.loads(file.attrs["left_out"])]
+            corpus.problems += [
+                Problem(Severity.LEFT_OUT, *x) for x in json.loads(file.attrs["left_out"])
+            ]
     for name, reason in tables_left_out.items():
         corpus.report(Severity.LEFT_OUT, f"table {name}", f"{reason}.")
     survey = Survey(corpus, data, {None: tracks})
-    found = [(x.severity.value, x.where, x.what) for x in dict.fromkeys(survey.problems(settings))]
+    found = [x.row() for x in dict.fromkeys(survey.problems(settings))]
     files.write_text(out.with_name("left_out.csv"), to_csv(["kind", "where", "why"], found))
 
     header = ["track", "subject", "split", "mood", "frames", "faces", *(x.name for x in settings)]
@@ -82,7 +87,10 @@ def write_agreement(
         delta = file["delta"][:]
     rows = np.split(index.rows, np.searchsorted(index.track, np.arange(1, len(tracks))))
     truth = np.concatenate(
-        [true_delta(x.expressions, stored[x.name].frames[own]) for x, own in zip(tracks, rows, strict=True)]
+        [
+            true_delta(x.expressions, stored[x.name].frames[own])
+            for x, own in zip(tracks, rows, strict=True)
+        ]
     )
     record = {"synthetic": synthetic, "clips": len(delta), "similar": delta.mean()}
     if (known := truth >= 0).any():

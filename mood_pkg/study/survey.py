@@ -15,14 +15,16 @@ from mood_pkg.labels.index import SPLITS, clips_of, shortage
 from mood_pkg.labels.mood import mood_of
 
 
-def _check_names(corpus: Corpus, data: Data) -> None:
+def check_names(corpus: Corpus, splits_count: bool) -> None:
     named: dict[str, Track] = {}
     sides: dict[str, Track] = {}
     for track in corpus.tracks:
         if (first := named.setdefault(track.name, track)) is not track:
-            what = f"duplicate track name {track.name!r}, also at {first.where}. Rename or remove one."
+            what = (
+                f"duplicate track name {track.name!r}, also at {first.where}. Rename or remove one."
+            )
             corpus.report(Severity.WRONG, track.where, what)
-        elif track.split and not data.folds:
+        elif track.split and splits_count:
             first = sides.setdefault(fold(track.subject), track)
             if first.split != track.split:
                 fix = "Put all of a person's tracks in one split."
@@ -135,14 +137,18 @@ class Survey:
         """For each split: subjects, tracks, and the clips of each mood."""
         rows: list[list[object]] = []
         for split in SPLITS:
-            ours = [pair for pair in zip(self.tracks, self.counts(clips), strict=True) if pair[0].split == split]
+            ours = [
+                pair
+                for pair in zip(self.tracks, self.counts(clips), strict=True)
+                if pair[0].split == split
+            ]
             by_mood = [sum(int(n) for x, n in ours if x.mood == mood) for mood in range(len(MOODS))]
             rows.append([split, len({fold(x.subject) for x, _ in ours}), len(ours), *by_mood])
         return rows
 
 
 def survey(corpus: Corpus, data: Data) -> Survey:
-    _check_names(corpus, data)
+    check_names(corpus, not data.folds)
     _label(corpus)
     usable = [track for track in corpus.tracks if track.source and track.mood is not None]
     _check_rates(corpus, usable, data)

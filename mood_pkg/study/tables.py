@@ -9,13 +9,12 @@ from mood_pkg.corpora.layout import fold
 from mood_pkg.labels.index import load_tracks
 from mood_pkg.study.cells import Evidence, figures, gather_evidence
 from mood_pkg.study.intervals import interval
-from mood_pkg.study.render import publish
+from mood_pkg.study.render import BLANK, publish, score
 from mood_pkg.text import inert
 
 Figures = dict[str, Any]
 Layout = tuple[list[str], list[list[str]]]
-_SIGNS = {"temperature": "T", "alpha": "α"}
-BLANK = "–"
+SIGNS = {"temperature": "T", "alpha": "α"}
 
 
 @dataclass(frozen=True)
@@ -27,10 +26,6 @@ class CellRuns:
 
 def shown(value: Any) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
-
-
-def score(value: float | None, signed: bool = False) -> str:
-    return BLANK if value is None else f"{value:{'+' * signed}.3f}".replace("-", "−")
 
 
 def span(cell: Figures, prefix: str = "") -> str:
@@ -46,20 +41,23 @@ def _mean(cell: Figures) -> str:
 def _gain(cell: Figures) -> str:
     if cell["gain"] is None:
         return BLANK
-    percent = "" if cell["gain_percent"] is None else f" ({cell['gain_percent']:+.1f}%)".replace("-", "−")
+    percent = (
+        "" if cell["gain_percent"] is None else f" ({cell['gain_percent']:+.1f}%)".replace("-", "−")
+    )
     return f"{score(cell['gain'], True)}{percent} {span(cell, 'gain_')}".removesuffix(f" {BLANK}")
 
 
 def _by_model(cells: list[Figures]) -> Layout:
     header = ["Model", "Weighted F1", "95% interval", "Gain over ResMood", "Macro F1", "Track F1"]
     rows = [
-        [x["model"], _mean(x), span(x), _gain(x), score(x["macro_f1"]), score(x["track_f1"])] for x in cells
+        [x["model"], _mean(x), span(x), _gain(x), score(x["macro_f1"]), score(x["track_f1"])]
+        for x in cells
     ]
     return header, [*rows, ["Majority class", score(cells[0]["majority_f1"]), *[BLANK] * 4]]
 
 
 def _by_setting(cells: list[Figures], axes: list[str]) -> Layout:
-    header = [_SIGNS.get(axis, axis) for axis in axes]
+    header = [SIGNS.get(axis, axis) for axis in axes]
     for model in dict.fromkeys(cell["model"] for cell in cells):
         header += [model] if model == "ResMood" else [model, "Gain"]
     rows: dict[tuple[str, ...], list[Figures]] = {}
@@ -68,7 +66,11 @@ def _by_setting(cells: list[Figures], axes: list[str]) -> Layout:
     return [*header, "Majority"], [
         [
             *values,
-            *(text for x in row for text in ([_mean(x)] if x["model"] == "ResMood" else [_mean(x), _gain(x)])),
+            *(
+                text
+                for x in row
+                for text in ([_mean(x)] if x["model"] == "ResMood" else [_mean(x), _gain(x)])
+            ),
             score(row[0]["majority_f1"]),
         ]
         for values, row in rows.items()
@@ -95,10 +97,16 @@ def _notes(cells: list[Figures]) -> list[str]:
         note += ", from one seed."
         covers = "95% intervals cover the choice of subjects; training noise is not covered."
     if subjects < 10:
-        covers = "With so few subjects, intervals are rough." if subjects > 1 else "One subject gives no interval."
+        covers = (
+            "With so few subjects, intervals are rough."
+            if subjects > 1
+            else "One subject gives no interval."
+        )
         covers += " Training noise is not covered." * (seeds == 1)
-    chosen = " † marks the setting with the best validation score." * any(x["chosen"] for x in cells)
-    return [f"{note} {covers} Majority always answers the commonest test class.{chosen}"]
+    notes = [f"{note} {covers} Majority always answers the commonest test class."]
+    return notes + ["† marks each model's best setting by validation score."] * any(
+        x["chosen"] for x in cells
+    )
 
 
 def write_table(
@@ -111,7 +119,10 @@ def write_table(
     caveats: list[str],
 ) -> dict[str, Any]:
     people: dict[str, int] = {}
-    subject_of = {str(inert(x.name)): people.setdefault(fold(x.subject), len(people)) for x in load_tracks(labels)}
+    subject_of = {
+        str(inert(x.name)): people.setdefault(fold(x.subject), len(people))
+        for x in load_tracks(labels)
+    }
 
     @cache
     def evidence(runs: tuple[Path, ...]) -> Evidence:
@@ -141,7 +152,10 @@ def write_table(
         "confusion": [evidence(cell.runs).clips.sum((0, 1)) for cell in cells],
     }
     if out.stem == "controls":
-        low, high = interval(evidence(cells[1].runs).clips, evidence(cells[2].runs).clips) or (None, None)
+        low, high = interval(evidence(cells[1].runs).clips, evidence(cells[2].runs).clips) or (
+            None,
+            None,
+        )
         gain = records[1]["weighted_f1"] - records[2]["weighted_f1"]
         record["over_shuffled"] = {"gain": gain, "gain_low": low, "gain_high": high}
     return record

@@ -31,12 +31,14 @@ def discard_damaged(plan: Plan) -> None:
     from mood_pkg.store.hdf5 import is_damaged
 
     for job in plan.jobs.values():
-        if job.output.suffix == ".h5" and is_damaged(job.output):
-            job.output.unlink()
-        elif job.is_result and job.output.exists() and not files.read_record(job.output):
+        if (job.output.suffix == ".h5" and is_damaged(job.output)) or (
+            job.is_result and job.output.exists() and not files.read_record(job.output)
+        ):
             job.output.unlink()
     # Trainings reach the shards through an index, so Snakemake would not miss a lost one.
-    lost = {job.output for job in plan.jobs.values() if job.stage == "shard" and not job.output.exists()}
+    lost = {
+        job.output for job in plan.jobs.values() if job.stage == "shard" and not job.output.exists()
+    }
     for job in plan.jobs.values():
         if job.stage == "index" and not lost.isdisjoint(job.inputs):
             job.output.unlink(missing_ok=True)
@@ -56,7 +58,14 @@ def write_spec(job: Job, resources: object) -> bool:
 
 def _records() -> Iterator[Path]:
     yield from RESULTS.glob(f"runs/**/{files.RECORD}")
-    for pattern in ("siamese/*.json", "tables/*.json", "data/*.json", "models/*/*.json", "*.json"):
+    for pattern in (
+        "siamese/*.json",
+        "tables/*.json",
+        "data/*.json",
+        "models/*/*.json",
+        "valence/*/*.json",
+        "*.json",
+    ):
         yield from RESULTS.glob(pattern)
 
 
@@ -90,7 +99,15 @@ def unused(study: Path) -> list[Path]:
     """What lies in work/ that the study, as it was last started, does not use."""
     jobs = started_jobs(study)
     used = set(map(Path, jobs)) | {Path(job["spec"]) for job in jobs.values()}
-    used |= {attempt_folder(x["key"]) for x in jobs.values() if STAGES[x["stage"]].kind == "training"}
-    patterns = [f"{name}/*" for name in ("shards", "index", "delta", "faces", "runs", "specs", "valence")]
-    found = (path for pattern in (*patterns, "embeddings/*/*") for path in (study / WORK).glob(pattern))
-    return sorted(path for path in found if path.relative_to(study) not in used and path.name[0] != ".")
+    used |= {
+        attempt_folder(x["key"]) for x in jobs.values() if STAGES[x["stage"]].kind == "training"
+    }
+    patterns = [
+        f"{name}/*" for name in ("shards", "index", "delta", "faces", "runs", "specs", "valence")
+    ]
+    found = (
+        path for pattern in (*patterns, "embeddings/*/*") for path in (study / WORK).glob(pattern)
+    )
+    return sorted(
+        path for path in found if path.relative_to(study) not in used and path.name[0] != "."
+    )

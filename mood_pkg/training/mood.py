@@ -51,12 +51,16 @@ class MoodTask:
         torch.manual_seed(run.seed)
         self.model: nn.Module = MoodNet(run.network, run.clips.n, with_delta=delta is not None)
         self.model.to(compute.device)
-        self.optimizer: torch.optim.Optimizer = torch.optim.Adam(self.model.parameters(), fused=True)
+        self.optimizer: torch.optim.Optimizer = torch.optim.Adam(
+            self.model.parameters(), fused=True
+        )
 
     def _labels(self, labels: np.ndarray, classes: int) -> tuple[Tensor, Tensor | None]:
         weights = objectives.class_weights(labels[self.ids["train"]], classes)
         weighted = self.run.training.class_weights
-        return self.compute.send(labels.astype(np.int64)), self.compute.send(weights) if weighted else None
+        return self.compute.send(labels.astype(np.int64)), self.compute.send(
+            weights
+        ) if weighted else None
 
     def rate(self, step: int) -> float:
         training = self.run.training
@@ -145,12 +149,19 @@ def train_mood(
             train = index.split == 0
             delta[train] = np.random.default_rng(run.seed).permutation(delta[train])
     taught = load_teacher(teacher, run, index, compute) if teacher else None
-    task = MoodTask(run, index, open_feed(index, compute, session.stage_dir), compute, delta, taught)
+    task = MoodTask(
+        run, index, open_feed(index, compute, session.stage_dir), compute, delta, taught
+    )
     progress = fit(task, session)
 
     teaches = run.model == "ResMoodEmo" and run.delta != "shuffled" and not run.training.augment
     logits = {split: task.logits(split).cpu() for split in SPLITS[0 if teaches else 1 :]}
-    save_tensors(session.folder / files.LOGITS, logits)
+    # With the validation clips' moods and tracks, an exported model can be calibrated from this alone.
+    held = {
+        f"validation_{x}": torch.from_numpy(getattr(index, x)[task.ids["validation"]])
+        for x in ("mood", "track")
+    }
+    save_tensors(session.folder / files.LOGITS, logits | held)
     test = task.ids["test"]
     _write_predictions(session.folder / files.PREDICTIONS, index, test, logits["test"])
     facts = {

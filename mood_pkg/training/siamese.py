@@ -106,7 +106,9 @@ class SiameseTask:
         similar = (labels[pairs[0]] == labels[pairs[1]]).long()
         logits, recipe = self.net.head(torch.cat([a, b], 1)), self.recipe
         loss = siamese_loss(a, b, logits, similar, recipe.margin, recipe.cross_entropy_weight)
-        return loss + F.cross_entropy(self.expression(embeddings), labels) if self.balanced else loss
+        return (
+            loss + F.cross_entropy(self.expression(embeddings), labels) if self.balanced else loss
+        )
 
     def validate(self) -> dict[str, float]:
         return {}  # the last epoch is kept, so the test images choose nothing
@@ -127,7 +129,11 @@ class SiameseTask:
 
 
 def train_siamese(
-    session: Session, recipe: SiameseRecipe, faces: Path, published: Path | None, about: dict[str, Any]
+    session: Session,
+    recipe: SiameseRecipe,
+    faces: Path,
+    published: Path | None,
+    about: dict[str, Any],
 ) -> None:
     compute, faces = choose(session.device, recipe.precision), staged(faces, session.stage_dir)
     with hdf5.reading(faces) as file:

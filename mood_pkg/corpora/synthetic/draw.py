@@ -55,7 +55,9 @@ def draw_face(
         points = np.round(place(x, y) * 2**_SHIFT).astype(np.int32)
         cv2.fillPoly(picture, [points], [float(c) for c in colour], cv2.LINE_AA, _SHIFT)
 
-    def oval(x: float, y: float, a: float, b: float, colour: np.ndarray | tuple[int, int, int]) -> None:
+    def oval(
+        x: float, y: float, a: float, b: float, colour: np.ndarray | tuple[int, int, int]
+    ) -> None:
         fill(x + a * np.cos(turn), y + b * np.sin(turn), colour)
 
     oval(56, 48, 50 + 4 * who.build[0], 50, who.hair)

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from mood_pkg.corpora.faces import AFFECTNET
 from mood_pkg.corpora.ratings import UNUSABLE
 from mood_pkg.corpora.synthetic.draw import EXPRESSIONS, Identity, draw_face, expression_of
 from mood_pkg.corpora.tracks import SYNTHETIC_MARK
+from mood_pkg.media.images import encode
 
 _LEVELS = (0.0, 0.6, -0.6, 0.0, 0.6, 0.0, -0.6, 0.0, 0.6, 0.0)  # half of the tracks are neutral
 _LEGEND = "Neutral,Anger,Disgust,Fear,Happiness,Sadness,Surprise,Other"
@@ -20,7 +20,7 @@ def save(path: Path, content: str | np.ndarray) -> None:
     if isinstance(content, str):
         path.write_text(content)
     else:
-        path.write_bytes(cv2.imencode(".jpg", content[..., ::-1])[1].tobytes())
+        path.write_bytes(encode(content, ".jpg"))
 
 
 def mark(root: Path) -> None:
@@ -57,7 +57,11 @@ def write_affwild2(root: Path, train: int, test: int, frames: int, seed: int = 0
         ratings = "\n".join(["valence,arousal", *rows, ""])
         save(annotations / "VA_Estimation_Challenge" / split / f"{name}.txt", ratings)
         if number % 7 != 6:  # as in the real corpus, some have no file and some the other split's
-            folder = annotations / "EXPR_Classification_Challenge" / (split if number % 3 else "Train_Set")
+            folder = (
+                annotations
+                / "EXPR_Classification_Challenge"
+                / (split if number % 3 else "Train_Set")
+            )
             save(folder / f"{name}.txt", "\n".join([_LEGEND, *map(str, classes), ""]))
 
 

@@ -1,0 +1,64 @@
+"""The page about one recording."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mood_pkg.media.images import encode
+from mood_pkg.report.page import MOOD_COLOURS, data_url, render
+from mood_pkg.study.export import NOT_FOR
+
+_POINTS = 600  # a longer timeline is averaged down to this
+
+
+def _path(seconds: np.ndarray, heights: np.ndarray, length: float) -> str:
+    """An SVG path in a box of 1000 × 100, broken where the face was not seen."""
+    bins = (
+        pd.DataFrame({"x": seconds, "y": heights})
+        .groupby((seconds / length * _POINTS).astype(int))
+        .mean()
+    )
+    steps = np.diff(bins["x"], prepend=-np.inf)
+    breaks = steps > max(1, 3 * np.median(steps[1:]) if len(steps) > 1 else 0)
+    return " ".join(
+        f"{'M' if fresh else 'L'}{1000 * x / length:.1f} {100 - 100 * y:.1f}" + " h0.1" * fresh
+        for x, y, fresh in zip(bins["x"], bins["y"], breaks.tolist(), strict=True)
+    )
+
+
+def _curves(rows: pd.DataFrame, dimension: str | None, length: float) -> list[tuple[str, str, str]]:
+    if rows.empty:
+        return []
+    if dimension:
+        path = _path(rows["seconds"].to_numpy(), (rows[dimension].to_numpy() + 1) / 2, length)
+        return [(dimension, MOOD_COLOURS["positive"], path)]
+    middles = (rows["start_seconds"] + rows["end_seconds"]).to_numpy() / 2
+    return [
+        (mood, colour, _path(middles, rows[f"p_{mood}"].to_numpy(), length))
+        for mood, colour in MOOD_COLOURS.items()
+    ]
+
+
+def render_recording(
+    summary: dict[str, Any],
+    timeline: pd.DataFrame,
+    thumbnails: dict[int, list[tuple[float, np.ndarray]]],
+) -> str:
+    dimension, people = summary["model"]["dimension"], []
+    for face in summary["faces"]:
+        curves = _curves(timeline[timeline["face"] == face["id"]], dimension, summary["seconds"])
+        pictures = [
+            (time, data_url("jpeg", encode(crop, ".jpg"))) for time, crop in thumbnails[face["id"]]
+        ]
+        people.append({"face": face, "curves": curves, "pictures": pictures})
+    name = Path(summary["video"]).name
+    return render(
+        "recording.html",
+        title=name,
+        summary=summary,
+        people=people,
+        dimension=dimension,
+        not_for=NOT_FOR,
+    )

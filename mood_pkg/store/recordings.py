@@ -1,0 +1,142 @@
+"""Shards of recordings: grey faces as in any shard, and each recording's sound beside them."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from mood_pkg import files
+from mood_pkg.config.settings import Template
+from mood_pkg.corpora.timed import read_frame_times
+from mood_pkg.corpora.tracks import TICK, Source
+from mood_pkg.errors import InputError
+from mood_pkg.media.detector import Detector
+from mood_pkg.media.tracking import Tracker
+from mood_pkg.media.video import SAMPLE_RATE, Frame, Recording, Sound, read_sound
+from mood_pkg.store import hdf5
+from mood_pkg.store.ingest import Spool, check_unchanged, follow_subject, spooling
+from mood_pkg.store.shards import open_shards
+
+# A frame's sound is its own 40 ms and the 20 ms before.
+WINDOW, LEAD = 2646, 882
+_FRESH = 0.5  # seconds for which a face that was last seen may be trained on
+
+
+@dataclass(frozen=True)
+class RecordingSource:
+    video: Source
+    sound: Path | None
+    timing: Path | None
+
+
+def sound_windows(samples: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """The window of each frame that begins at one of these samples; silent beyond the ends."""
+    windows = np.zeros((len(firsts), WINDOW), np.int16)
+    for window, start in zip(windows, (firsts - LEAD).tolist(), strict=True):
+        part = samples[max(0, start) : max(0, start + WINDOW)]
+        window[max(0, -start) :][: len(part)] = part
+    return windows
+
+
+@dataclass(frozen=True)
+class StoredRecording:
+    """A recording as one face and one window of sound for every tick."""
+
+    pixels: np.ndarray
+    sound: np.ndarray
+    rows: np.ndarray  # each tick's face: the last one seen
+    fresh: np.ndarray  # whether that was seen lately
+
+    def inputs(self, stream: str, ticks: np.ndarray) -> np.ndarray:
+        if stream == "video":
+            return self.pixels[self.rows[ticks], ..., 0]
+        return sound_windows(self.sound, ticks * round(TICK * SAMPLE_RATE))
+
+
+def open_recordings(paths: list[Path]) -> dict[str, StoredRecording]:
+    recordings, tracks = {}, open_shards(paths)
+    for path in paths:
+        with hdf5.reading(path) as file:
+            mapped = hdf5.map_file(path)
+            for group in file.values():
+                track = tracks[name := json.loads(group.attrs["name"])]
+                # Containers round times to the millisecond, which must not make a frame late.
+                ticks = np.arange(int(track.times[-1] / TICK + 0.05) + 2) * TICK + 0.002
+                seen = track.times[track.frames]
+                rows = (np.searchsorted(seen, ticks) - 1).clip(0)
+                sound = hdf5.view(mapped, group["sound"])
+                recordings[name] = StoredRecording(
+                    track.pixels, sound, rows, abs(ticks - seen[rows]) < _FRESH
+                )
+    return recordings
+
+
+def _spool_sound(events: Iterable[Frame | Sound], file: IO[bytes]) -> Iterator[Frame]:
+    """Write the sound where its time says, and pass the frames on."""
+    for event in events:
+        if isinstance(event, Frame):
+            yield event
+        else:
+            start = round(event.time * SAMPLE_RATE)
+            file.seek(2 * max(0, start))
+            file.write(event.samples[max(0, -start) :].tobytes())
+
+
+def _spool_whole(frames: Iterable[Frame], spool: Spool) -> tuple[tuple[int], int]:
+    for number, frame in enumerate(frames):
+        spool.times.append(frame.time)
+        if frame.rgb is not None:
+            spool.add(number, frame.rgb)
+    return (0,), 1
+
+
+def _retime(spool: Spool, timing: Path) -> None:
+    times = read_frame_times(timing)
+    beyond = times[-1] + TICK * np.arange(1, len(spool.times) - len(times) + 1)
+    np.asarray(spool.times)[:] = np.append(times, beyond)[: len(spool.times)]
+
+
+def write_recordings(
+    out: Path,
+    sources: list[RecordingSource],
+    size: int,
+    template: Template,
+    face_model: Path | None,
+) -> None:
+    """Without a face model, each frame is taken to be an aligned face."""
+    detector = Detector(face_model) if face_model else None
+    with hdf5.writing(out) as file:
+        for place, source in enumerate(sources):
+            video, group = source.video, file.create_group(str(place))
+            paths = [path for path in (video.path, source.sound, source.timing) if path]
+            check_unchanged(video.path, video.fingerprint, files.fingerprint(*paths))
+            with spooling(out.parent, size, grey=True) as spool, spooling(out.parent, 0) as sound:
+                frames = _spool_sound(Recording(video.path, sound=not source.sound), sound.file)
+                if detector:
+                    trails, people = follow_subject(
+                        frames, spool, Tracker(detector, template, size)
+                    )
+                else:
+                    trails, people = _spool_whole(frames, spool)
+                if source.sound:
+                    list(_spool_sound(read_sound(source.sound), sound.file))
+                if source.timing:
+                    _retime(spool, source.timing)
+                if not spool.store(group, video.name, trails, people):
+                    raise InputError(
+                        video.path, "shows no face, which the valence study needs. Remove it."
+                    )
+                samples = group.create_dataset("sound", (sound.file.seek(0, 2) // 2,), np.int16)
+                sound.file.seek(0)
+                loudest = 0
+                for start in range(0, len(samples), 2**20):
+                    samples[start : start + 2**20] = block = np.frombuffer(
+                        sound.file.read(2**21), np.int16
+                    )
+                    loudest = max(loudest, block.max())
+                if not loudest:
+                    what = "has no sound but silence, and the valence study needs it. Remove it."
+                    raise InputError(source.sound or video.path, what)

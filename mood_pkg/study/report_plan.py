@@ -1,2 +1,0 @@
-def plan_report(plan, config):
-    plan.targets["all"] = plan.targets["mood"]
