@@ -8,8 +8,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import webencodings
-
 from mood_pkg.errors import InputError
 
 MAX_BYTES = 256 * 2**20
@@ -19,6 +17,8 @@ _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    import webencodings  # training only writes tables, and runs without it
+
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(

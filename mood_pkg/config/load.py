@@ -29,6 +29,7 @@ _SWEPT = {
     "t": ("clips", "t"),
     "temperature": ("distillation", "temperature"),
     "alpha": ("distillation", "alpha"),
+    "backbone": ("network", "backbone"),
     "seeds": ("siamese", "seed"),
 }
 _CUSTOM = "sweep", "custom"
@@ -144,7 +145,12 @@ class _Overlay:
         except ValidationError as error:
             for found in error.errors():
                 key = blame or tuple(str(x) for x in found["loc"][1:] if isinstance(x, str))
-                self.blame(key, f"is {found['input']!r}. {found['msg']}.")
+                given = found["input"]
+                if key == ("network",):  # its own check is of the backbone
+                    key = (*key, "backbone")
+                if found["type"] == "value_error":
+                    given = given["backbone"]
+                self.blame(key, f"is {given!r}. {found['msg']}.")
             return None
 
     def blame(self, key: Key, what: str) -> None:
@@ -153,8 +159,9 @@ class _Overlay:
     def check_together(self, config: Config) -> None:
         for name, base in _SWEPT.items():
             swept = getattr(config.sweep, name)
-            for extreme in {min(swept), max(swept)} if swept else ():
-                self.validate(self.values | {base: extreme}, blame=("sweep", name))
+            extremes = {min(swept), max(swept)} if swept else set()
+            for value in sorted(set(swept) if name == "backbone" else extremes)[:10]:
+                self.validate(self.values | {base: value}, blame=("sweep", name))
         siamese, recipe = config.siamese, SiameseRecipe.of(config.siamese)
         if siamese.images and siamese.trained:
             self.blame(("siamese", "trained"), "is given beside siamese.images. Keep one.")

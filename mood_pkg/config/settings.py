@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-Backbone = Literal["resnet18", "resnet34", "resnet50"]
 Precision = Literal["auto", "fp32", "bf16"]
 TableName = Literal[
     "models", "delta_gt", "frames", "length", "backbone", "distillation", "controls"
@@ -14,6 +13,12 @@ Template = tuple[Point, Point, Point, Point, Point]
 
 CROP_SIZE = 112  # the side of Aff-Wild2's crops, and the unit of a template
 EMOFAN_SIZE = 256
+# The blocks in each stage, and whether they are bottlenecks.
+BACKBONES = {
+    "resnet18": ((2, 2, 2, 2), False),
+    "resnet34": ((3, 4, 6, 3), False),
+    "resnet50": ((3, 4, 6, 3), True),
+}
 
 
 def _range(**bounds: float) -> Any:
@@ -52,9 +57,13 @@ class Clips:
 
 @dataclass(frozen=True)
 class Network:
-    backbone: Backbone
+    backbone: str
     width: int = _range(ge=1, le=256)
     dropout: float = _range(ge=0, lt=1)
+
+    def __post_init__(self) -> None:
+        if self.backbone not in BACKBONES:
+            raise ValueError(f"the backbone must be one of {', '.join(BACKBONES)}")
 
 
 @dataclass(frozen=True)
@@ -134,7 +143,7 @@ class Sweep:
     tables: tuple[TableName, ...]
     n: tuple[int, ...]
     t: tuple[int, ...]
-    backbone: tuple[Backbone, ...]
+    backbone: tuple[str, ...]
     temperature: tuple[float, ...]
     alpha: tuple[float, ...]
     seeds: tuple[int, ...] = _range(min_length=1)

@@ -4,14 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mood_pkg.config.settings import BACKBONES
 from mood_pkg.models.conv import ClipConv, StemConv, to_clips, to_frames
-
-# Blocks in each stage, and whether they are bottlenecks.
-BACKBONES = {
-    "resnet18": ((2, 2, 2, 2), False),
-    "resnet34": ((3, 4, 6, 3), False),
-    "resnet50": ((3, 4, 6, 3), True),
-}
 
 
 class ConvNorm(nn.Module):

@@ -38,6 +38,13 @@ def _flat(tree: Record, above: str = "") -> Iterator[tuple[str, Any]]:
         )
 
 
+def flat_settings(settings: Record, siamese: Record) -> Record:
+    """Each setting by its dotted name, with the Siamese network's `auto`s as they were decided."""
+    given = TypeAdapter(Siamese).validate_python(settings["siamese"])
+    recipe = siamese.get("settings") or vars(SiameseRecipe.of(given))
+    return dict(_flat(settings | {"siamese": settings["siamese"] | recipe}))
+
+
 def _details(table: Record) -> tuple[list[str], list[list[str]]]:
     header = [
         *(SIGNS.get(x, x) for x in table["axes"]),
@@ -167,10 +174,7 @@ def write_report(out: Path, records: list[Path], settings: Record, shards: list[
     siamese = files.read_record(
         Path(settings["siamese"]["trained"] or "results/siamese") / files.RECORD
     )
-    recipe = siamese.get("settings") or vars(
-        SiameseRecipe.of(TypeAdapter(Siamese).validate_python(settings["siamese"]))
-    )
-    flat = dict(_flat(settings | {"siamese": settings["siamese"] | recipe}))
+    flat = flat_settings(settings, siamese)
 
     plotter = Plotter(out.with_name("plots"), synthetic)
     with mpl.rc_context(STYLE):

@@ -1,0 +1,73 @@
+"""Running a study in the background, and watching its processes."""
+
+import os
+import subprocess
+import threading
+from collections import Counter
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tests.helpers import BIN, wait_for
+
+
+def jobs(study, stage=""):
+    """The processes that run this study's jobs of one stage, with their specs."""
+    found = {}
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        if (
+            words[2:3] == ["mood_pkg.study.job"]
+            and words[3] != "submitit"
+            and f"/{stage}" in words[4]
+        ):
+            with suppress(psutil.Error):
+                if Path(process.cwd()) == study.folder:
+                    found[process] = words[4]
+    return found
+
+
+def trainers(study):
+    """Those that have got as far as mapping their data."""
+    found = {}
+    for process, spec in (jobs(study, "train") | jobs(study, "siamese")).items():
+        with suppress(OSError):
+            if ".h5" in Path(f"/proc/{process.pid}/maps").read_text():
+                found[process] = spec
+    return found
+
+
+@contextmanager
+def never_twice_at_once(study):
+    doubled, done = [], threading.Event()
+
+    def watch():
+        while not done.wait(0.3):
+            doubled.extend(x for x, count in Counter(trainers(study).values()).items() if count > 1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+    assert not doubled
+
+
+@contextmanager
+def driver(study, *options):
+    with (study.folder / "driver.log").open("a") as log:
+        process = subprocess.Popen(
+            [BIN / "mood", "run", *options], cwd=study.folder, env=os.environ | study.env,
+            stdout=log, stderr=log, start_new_session=True,
+        )  # fmt: skip
+    try:
+        yield process
+        process.wait(timeout=600)  # it must never hang
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, 9)
+
+
+def checkpoint(study):
+    return wait_for(lambda: next(study.folder.glob("work/runs/*/checkpoint.older.pt"), None))

@@ -1,0 +1,79 @@
+"""The project as it is shipped and described."""
+
+import ast
+import re
+import site
+import sys
+import types
+
+import pytest
+import torch
+
+from mood_pkg.config import settings
+from mood_pkg.config.load import load
+from mood_pkg.corpora import read
+from mood_pkg.models.mood import MoodNet
+from tests.helpers import ROOT, Study, run, surveyed, write_crops
+
+# Each may import only those after it.
+LAYERS = [
+    "cli", "api", "predict", "report", "study", "valence", "training", "models", "labels", "store",
+    "corpora", "media", "config", "scores", "slurm", "text", "files", "errors",
+]  # fmt: skip
+
+
+def test_imports_point_one_way():
+    for path in (ROOT / "mood_pkg").rglob("*.py"):
+        layer = path.relative_to(ROOT / "mood_pkg").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("mood_pkg"):
+                for name in node.module.split(".")[1:2] or [x.name for x in node.names]:
+                    assert name == "__version__" or LAYERS.index(name) >= LAYERS.index(layer), path
+
+
+def example(number):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)[
+        number
+    ]
+
+
+def test_the_documented_backbone(monkeypatch):
+    exec(example(0), added := {})
+    monkeypatch.setitem(settings.BACKBONES, "resnet10", added["BACKBONES"]["resnet10"])
+    config = load(
+        None, {"network": {"backbone": "resnet10", "width": 2}, "sweep": {"backbone": "resnet10"}}
+    )
+    net = MoodNet(config.network, 5, with_delta=False)
+    assert len(net.backbone.blocks) == 4
+    assert net(torch.rand(2, 3, 5, 32, 32))[0].shape == (2, 3)
+
+
+def test_the_documented_reader(monkeypatch, tmp_path):
+    exec(example(1), (reader := types.ModuleType("diaries")).__dict__)
+    monkeypatch.setattr(read, "READERS", [*read.READERS, reader])
+    for name in ("ana/positive_1", "ana/neutral_2", "bo/negative_1"):
+        write_crops(tmp_path / "x/diaries" / name, range(1, 4))
+    found = [(x.name, x.subject, x.mood, x.frames) for x in surveyed(tmp_path).tracks]
+    assert found == [
+        ("ana/neutral_2", "ana", 1, 3),
+        ("ana/positive_1", "ana", 2, 3),
+        ("bo/negative_1", "bo", 0, 3),
+    ]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_it_works_when_installed_elsewhere(corpora, tmp_path, source):
+    """The new environment borrows the dependencies, but cannot see the checkout."""
+    run(sys.executable, "-m", "venv", tmp_path / "env")
+    (next(tmp_path.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(
+        site.getsitepackages()[0]
+    )
+    pip, mood, package = tmp_path / "env/bin/pip", tmp_path / "env/bin/mood", f"git+file://{ROOT}"
+    if source == "wheel":
+        run(pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+        package = next(tmp_path.glob("*.whl"))
+    run(pip, "install", "--no-deps", "--ignore-installed", package)
+    run(mood, "init", "study", cwd=tmp_path)
+    study = Study.small(tmp_path / "study", data={"corpus": corpora / "Aff-Wild2"})
+    assert str(ROOT) not in run(mood, "run", "--printshellcmds", cwd=study.folder).text
+    assert "Table I" in (study.results / "report.html").read_text()

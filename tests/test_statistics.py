@@ -1,0 +1,99 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from benchmarks.statistics import coverage
+from mood_pkg.config.load import load
+from mood_pkg.files import as_plain
+from mood_pkg.report.finding import finding
+from mood_pkg.report.published import beside
+from mood_pkg.report.study import flat_settings
+from mood_pkg.study.cells import Evidence, figures
+from mood_pkg.study.export import calibrate
+from mood_pkg.study.intervals import interval
+from mood_pkg.study.render import publish
+from tests.conftest import need
+from tests.helpers import run
+
+RIGHT, WRONG = np.diag([0, 10, 0]), np.array([[0, 0, 0], [0, 0, 10], [0, 0, 0]])
+
+
+def test_intervals_cover_the_truth():
+    for share in coverage(studies=400, seeds=3, seed_noise=0.25).values():
+        assert 0.90 <= share <= 0.98
+
+
+def test_more_clips_of_the_same_subjects_are_no_more_evidence():
+    matrices = np.array([[RIGHT] * 12 + [WRONG] * 8])
+    assert interval(matrices) == pytest.approx(interval(100 * matrices))
+    assert interval(matrices, matrices) == (0, 0)
+    assert interval(matrices[:, :1]) is None
+
+
+def test_a_cell_is_the_mean_and_spread_of_its_seeds():
+    clips = np.array([[RIGHT, RIGHT], [RIGHT, WRONG]])  # F1 is 1, and 2/3
+    cell = figures(Evidence(clips, clips.sum(1), 0.5), Evidence(clips[[1, 1]], clips.sum(1), 0.5))
+    assert [cell[x] for x in ("weighted_f1", "sd", "gain", "gain_percent")] == pytest.approx(
+        [5 / 6, 2**0.5 / 6, 1 / 6, 25]
+    )
+    assert cell["f1_negative"] is None
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "words"),
+    [
+        (0.01, 0.2, "improved mood"),
+        (-0.01, 0.2, "no clear gain"),
+        (-0.2, -0.01, "worse"),
+        (None, None, "no clear gain"),
+    ],
+)
+def test_the_finding_follows_the_interval(low, high, words):
+    base = {"model": "ResMood", "weighted_f1": 0.65, "low": 0.55, "majority_f1": 0.6, "seeds": 3}
+    other = base | {"model": "ResMoodEmo", "gain": 0.1, "gain_low": low, "gain_high": high}
+    headline, first, _ = finding({"models": {"cells": [base, other]}})
+    assert words in headline
+    assert "not clearly above that baseline" in first
+
+
+def test_published_figures_stand_only_beside_the_papers_corpus():
+    settings, paper = flat_settings(as_plain(load()), {}), {"corpus": "Aff-Wild2", "tracks": 412}
+    shown = beside("models", {"synthetic": False}, paper, settings)
+    assert shown["rows"] == [["0.65", "0.78", "0.78"]]
+    assert (
+        "distillation.scale is hinton, theirs authors" in shown["text"]
+        and "clips.n" not in shown["text"]
+    )
+    assert beside("models", {"synthetic": True}, paper, settings) is None
+    assert beside("models", {"synthetic": False}, paper | {"corpus": "CREMA-D"}, settings) is None
+
+
+def test_calibration_recovers_a_known_distortion():
+    rng = np.random.default_rng(0)
+    true = 2 * rng.normal(size=(20_000, 3))
+    moods = (true + rng.gumbel(size=true.shape)).argmax(1)
+    fitted = calibrate(3 * (true - [0.5, -1, 0.5]), moods, tracks=20_000)
+    assert [fitted["temperature"], *fitted["bias"]] == pytest.approx([3, 0.5, -1, 0.5], abs=0.1)
+
+
+def test_users_text_stays_text(tmp_path):
+    name = r"=1+1 <b>|\input{x} 50% & $a_b#^~"
+    publish(
+        tmp_path / "t.json",
+        [{"name": name, "x": -1.5}],
+        name,
+        ["a"],
+        [[name], ["[1]"], ["*"]],
+        [name],
+        False,
+    )
+    assert (tmp_path / "t.csv").read_text().splitlines()[1] == f"'{name},-1.5,real"
+    assert r"\<b\>\|\\input" in (tmp_path / "t.md").read_text()
+    need(shutil.which("pdflatex") and shutil.which("pdftotext"), "pdflatex and pdftotext")
+    (tmp_path / "all.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,adjustbox}\begin{document}\input{t}\end{document}"
+    )
+    run("pdflatex", "-halt-on-error", "all", cwd=tmp_path)
+    text = run("pdftotext", tmp_path / "all.pdf", "-").stdout
+    assert text.count(r"=1+1 <b>|\input{x} 50% & $a") == 3 and "[1]" in text
