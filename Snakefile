@@ -1,4 +1,4 @@
-"""The mood study. Run it on a study's folder: snakemake -d STUDY --profile profiles/local"""
+# The mood study. Run it on a study's folder: snakemake -d STUDY --profile profiles/local
 
 from snakemake.utils import min_version
 

@@ -1,4 +1,4 @@
-"""How a rule finds its inputs and its resources in the study's plan."""
+# How a rule finds its inputs and its resources in the study's plan.
 
 from mood_pkg.study.driver import job_command
 from mood_pkg.study.gpus import local_gpus

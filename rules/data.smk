@@ -1,15 +1,15 @@
-"""From the corpus to frames and clips."""
+# From the corpus to frames and clips.
 
 
 rule fetch_detector:
-    """Compute nodes are often offline, so weights are fetched here first."""
-    localrule: True
     input:
         planned("work/weights/{key}.onnx"),
     output:
         "work/weights/{key}.onnx",
     log:
         "logs/weights/{key}.log",
+    """Compute nodes are often offline, so weights are fetched here first."""
+    localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
@@ -44,8 +44,6 @@ rule index:
 
 
 rule summary:
-    """What the study got from the corpus, and what it left out."""
-    localrule: True
     input:
         planned("results/data/summary.json"),
     output:
@@ -54,7 +52,7 @@ rule summary:
         "results/data/left_out.csv",
     log:
         "logs/data/summary.log",
+    """What the study got from the corpus, and what it left out."""
+    localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
-
-

@@ -1,15 +1,15 @@
-"""From face images to each clip's Δ."""
+# From face images to each clip's Δ.
 
 
 rule fetch_encoder:
-    """A timm model's pretrained weights."""
-    localrule: True
     input:
         planned("work/weights/{key}.safetensors"),
     output:
         "work/weights/{key}.safetensors",
     log:
         "logs/weights/{key}.log",
+    """A timm model's pretrained weights."""
+    localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
@@ -75,15 +75,13 @@ rule delta:
 
 
 rule agreement:
-    """How well Δ agrees with Δ_GT."""
-    localrule: True
     input:
         planned("results/data/agreement.json"),
     output:
         "results/data/agreement.json",
     log:
         "logs/data/agreement.log",
+    """How well Δ agrees with Δ_GT."""
+    localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
-
-

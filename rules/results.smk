@@ -1,9 +1,7 @@
-"""The models for `mood predict`, and the report."""
+# The models for `mood predict`, and the report.
 
 
 rule export:
-    """The model with the best validation score."""
-    localrule: True
     input:
         planned("results/models/{kind}/model.json"),
     output:
@@ -11,13 +9,13 @@ rule export:
         "results/models/{kind}/README.md",
     log:
         "logs/models/{kind}.log",
+    """The model with the best validation score."""
+    localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
 rule html_report:
-    """Everything, in one file."""
-    localrule: True
     input:
         planned("results/report.json"),
     output:
@@ -25,7 +23,7 @@ rule html_report:
         "results/report.html",
     log:
         "logs/report.log",
+    """Everything, in one file."""
+    localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
-
-

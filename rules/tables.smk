@@ -1,4 +1,4 @@
-"""From predictions to tables."""
+# From predictions to tables.
 
 from typing import get_args
 
@@ -10,14 +10,14 @@ wildcard_constraints:
 
 
 rule table:
-    """One table, in three forms beside its record."""
-    localrule: True
     input:
         planned("results/tables/{table}.json"),
     output:
         multiext("results/tables/{table}", ".json", ".csv", ".md", ".tex"),
     log:
         "logs/tables/{table}.log",
+    """One table, in three forms beside its record."""
+    localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
@@ -28,6 +28,6 @@ for name in ("mood", "valence", *get_args(TableName)):
     rule:
         name:
             name
-        localrule: True
         input:
             target(name),
+        localrule: True

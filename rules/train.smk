@@ -1,4 +1,4 @@
-"""The mood models. `sweep` holds the settings of a user's own table, and `fold` a fold."""
+# The mood models. `sweep` holds the settings of a user's own table, and `fold` a fold.
 
 RUN = "runs/{model}/n{n}-t{t}-{backbone}/delta-{delta}{sweep}/seed{seed}{fold}"
 STUDENT = RUN.replace("{model}", "TS-Net").replace("{sweep}", "-T{T}-alpha{alpha}{sweep}")

@@ -1,4 +1,4 @@
-"""The second paper: from recordings to a rating for every frame."""
+# The second paper: from recordings to a rating for every frame.
 
 
 rule recordings:
@@ -69,10 +69,10 @@ rule fit:
     output:
         "results/valence/{protocol}/{row}.json",
         "results/valence/{protocol}/{row}.csv",
-    wildcard_constraints:
-        protocol="independent|paper",
     log:
         "logs/valence/{protocol}/{row}.log",
+    wildcard_constraints:
+        protocol="independent|paper",
     threads: CPU["threads"]
     resources:
         **ON_CPU,
@@ -81,8 +81,6 @@ rule fit:
 
 
 rule valence_table:
-    """The second paper's Table I."""
-    localrule: True
     input:
         planned("results/tables/valence.json"),
     output:
@@ -92,6 +90,8 @@ rule valence_table:
         "results/tables/valence.tex",
     log:
         "logs/tables/valence.log",
+    """The second paper's Table I."""
+    localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 

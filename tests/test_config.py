@@ -66,7 +66,7 @@ def test_names_stay_text_and_paths_start_at_the_study(tmp_path):
     ],
 )
 def test_mistakes_are_named(tmp_path, text, message):
-    with pytest.raises(UserError, match="config.yaml") as error:
+    with pytest.raises(UserError, match=r"config\.yaml") as error:
         loaded(tmp_path, text)
     assert message in str(error.value)
 

@@ -95,5 +95,5 @@ def test_users_text_stays_text(tmp_path):
         r"\documentclass{article}\usepackage{booktabs,adjustbox}\begin{document}\input{t}\end{document}"
     )
     run("pdflatex", "-halt-on-error", "all", cwd=tmp_path)
-    text = run("pdftotext", tmp_path / "all.pdf", "-").stdout
+    text = run("pdftotext", tmp_path / "all.pdf", "-").stdout.replace("\n", " ")
     assert text.count(r"=1+1 <b>|\input{x} 50% & $a") == 3 and "[1]" in text

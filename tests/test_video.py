@@ -1,6 +1,7 @@
 """Videos as people record them, made from a real recording."""
 
 from fractions import Fraction
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -97,7 +98,7 @@ def test_a_face_that_leaves_and_returns_is_one_track(speakers, tmp_path):
 
 
 def test_someone_else_in_the_subjects_place_is_not_the_subject(speakers, tmp_path):
-    for first, second in zip(speakers, speakers[1:], strict=False):
+    for first, second in pairwise(speakers):
         stored = ingested(write_video(tmp_path / "v.mp4", first[:30] + second[:20] + first[30:50]))
         assert (stored.frames.tolist(), stored.people) == ([*range(30), *range(50, 70)], 2)
 

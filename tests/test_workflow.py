@@ -51,7 +51,8 @@ def edit(path, old, new):
 
 def test_a_second_run_has_nothing_to_do(finished, study):
     assert finished.pending() == {}
-    assert study.pending() == {}  # in another place
+    assert study.heavy() == {}  # in another place, which only the report and the summary name
+    study.run()
     shutil.rmtree(study.folder / ".snakemake")
     assert "Nothing to be done" in study.run().text
     assert (
@@ -90,7 +91,7 @@ def test_a_new_video_rebuilds_only_its_shard(study):
 
 def test_a_source_file_reruns_what_depends_on_it(study):
     os.utime(study.folder / RATINGS / f"{TRACK}.txt")
-    assert study.pending() == {}
+    assert study.heavy() == {}
     edit(next(study.folder.glob(f"corpora/*/*/EXPR*/*/{TRACK}.txt")), "\n4\n", "\n1\n")
     assert study.heavy() == {"index": 1, "train": 2, "distil": 1}
     edit(study.folder / RATINGS / f"{TRACK}.txt", "arousal\n", "arousal\n-5,-5\n")
@@ -212,7 +213,7 @@ def test_local_gpus_are_shared_out_and_a_promise_is_kept(corpora, tmp_path):
         resources={"device": "auto"},
     )
     text = study.run(ok=False).text
-    assert "gpu_shares=2" in text and "promised a GPU" in text
+    assert '"gpu_shares", 2' in text and "promised a GPU" in text
     script = """
 import os
 from mood_pkg.study.job import _device

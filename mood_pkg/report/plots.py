@@ -63,7 +63,7 @@ class Plotter:
                 loc="outside upper center", ncols=legend, columnspacing=1, handlelength=1.4
             )
         if self.synthetic:
-            figure.text(0.01, 0.01, "synthetic", fontsize=7, color="#a86a00")
+            axes.set_title("synthetic", loc="right", pad=2, fontsize=7, color="#a86a00")
         with files.atomic(self.folder / f"{name}.pdf") as partial:
             figure.savefig(partial, format="pdf")
         figure.savefig(svg := io.BytesIO(), format="svg")
@@ -98,7 +98,6 @@ class Plotter:
         axes.set(
             xlabel=", ".join(SIGNS.get(x, x) for x in table["axes"]),
             ylabel="Weighted F1",
-            ylim=(0, 1.03),
         )
         return self._save(
             axes,

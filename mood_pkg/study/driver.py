@@ -45,7 +45,7 @@ class Driver:
             }
         except (UserError, OSError) as error:
             sys.exit(f"Error: {error}")
-        targets = {name: list(map(str, paths)) for name, paths in plan.targets.items()}
+        targets = {name: list(map(str, plan.results_for(x))) for name, x in plan.targets.items()}
         return cls(jobs, targets, plan.left_out, files.as_plain(resources), plan)
 
     def job(self, output: str) -> dict[str, Any]:

@@ -43,7 +43,8 @@ def interval(
     if seeds > 1:
         parts.append((by_seed.var(ddof=1) / seeds, seeds - 1))  # exactly what resampling them gives
     variance = sum(part for part, _ in parts)
-    reach = 0.0
+    # If every subject scores alike, the rule of three bounds the share of those who would not.
+    reach = 3 / effective if baseline is None else 0.0
     if variance > 1e-20:
         freedom = variance**2 / sum(part**2 / free for part, free in parts)
         reach = stdtrit(freedom, 0.975) * np.sqrt(variance)

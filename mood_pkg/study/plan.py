@@ -323,6 +323,8 @@ class MoodPlanner:
 
     def add_all(self) -> None:
         data = outputs(self.summary(), self.agreement())
+        if self.faces:
+            data += self.siamese[2]
         for table in self.setup.tables:
             self.plan.targets[table.name] = [self.table(table).output, data[0]]
         self.plan.targets["mood"] = (

@@ -88,6 +88,16 @@ class Plan:
     targets: dict[str, list[Path]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
 
+    def results_for(self, outputs: list[Path]) -> list[Path]:
+        """These outputs and every result behind them, lest Snakemake overlook a lost one."""
+        found = dict.fromkeys(pending := list(outputs))
+        for output in pending:
+            for needed in self.jobs[output].inputs:
+                if needed not in found and self.jobs[needed].is_result:
+                    found[needed] = None
+                    pending.append(needed)
+        return list(found)
+
     def add(
         self, stage: str, key: str, output: Path | str, needs: list[Path], /, **args: Any
     ) -> Job:

@@ -89,24 +89,18 @@ def _students_grid(cells: list[Figures]) -> Layout:
 
 def _notes(cells: list[Figures]) -> list[str]:
     seeds, subjects = cells[0]["seeds"], max(cell["test_subjects"] for cell in cells)
-    note = f"Weighted F1 on the clips of {subjects} test subject{'s' * (subjects > 1)}"
-    if seeds > 1:
-        note += f", as the mean ± standard deviation of {seeds} seeds."
-        covers = "95% intervals cover the choice of subjects and of seeds."
-    else:
-        note += ", from one seed."
-        covers = "95% intervals cover the choice of subjects; training noise is not covered."
-    if subjects < 10:
-        covers = (
-            "With so few subjects, intervals are rough."
-            if subjects > 1
-            else "One subject gives no interval."
-        )
-        covers += " Training noise is not covered." * (seeds == 1)
-    notes = [f"{note} {covers} Majority always answers the commonest test class."]
-    return notes + ["† marks each model's best setting by validation score."] * any(
-        x["chosen"] for x in cells
-    )
+    scores = f"means ± standard deviations of {seeds} seeds" if seeds > 1 else "from one seed"
+    covers = " and of seeds." if seeds > 1 else "; training noise is not covered."
+    notes = [
+        f"Scores are over test clips, {scores}. Brackets hold 95% intervals, which cover the "
+        f"choice of subjects{covers} Majority always answers the commonest test class.",
+        f"{subjects} test subjects." + " With so few, intervals are rough." * (subjects < 10),
+    ]
+    if subjects == 1:
+        notes[1] = "One test subject, which gives no interval."
+    if any(cell["chosen"] for cell in cells):
+        notes[1] += " † marks each model's best setting by validation score."
+    return notes
 
 
 def write_table(

@@ -48,7 +48,7 @@ def make_plan(overrides: Mapping[str, Any]) -> tuple[Plan, Resources]:
     if study.valence:
         ValencePlanner(config, *study.valence, plan).add_all()
     results = [*plan.targets.get("mood", ()), *plan.targets.get("valence", ())]
-    shown = [path for path in results if path.parts[1] != "models"]
+    shown = [path for path in results if path.parts[1] in ("tables", "data")]
     shards = (
         [job.output for job in plan.jobs.values() if job.stage == "shard"]
         if config.report.faces

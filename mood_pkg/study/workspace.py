@@ -26,15 +26,19 @@ def copy_run(source: Path, target: Path) -> None:
                     shutil.copyfile(source / name, partial)
 
 
+def _is_incomplete(record: Path) -> bool:
+    made = files.read_record(record)
+    return not made or not all((record.parent / name).exists() for name in made.get("files", ()))
+
+
 def discard_damaged(plan: Plan) -> None:
-    """Remove files that were cut short, so that they are made again."""
+    """Remove what was cut short or has lost a file, so that it is made again."""
     from mood_pkg.store.hdf5 import is_damaged
 
-    for job in plan.jobs.values():
-        if (job.output.suffix == ".h5" and is_damaged(job.output)) or (
-            job.is_result and job.output.exists() and not files.read_record(job.output)
-        ):
-            job.output.unlink()
+    for output, job in plan.jobs.items():
+        check = _is_incomplete if job.is_result else is_damaged
+        if output.suffix in (".json", ".h5") and output.exists() and check(output):
+            output.unlink()
     # Trainings reach the shards through an index, so Snakemake would not miss a lost one.
     lost = {
         job.output for job in plan.jobs.values() if job.stage == "shard" and not job.output.exists()
@@ -79,8 +83,7 @@ def retire_stale(plan: Plan) -> None:
             copy_run(record.parent, attempt_folder(key))
         if record in plan.jobs and plan.jobs[record].key == key:
             continue
-        made = _RUN_FILES if is_run else (*files.read_record(record).get("files", ()), record.name)
-        for name in made:
+        for name in (*files.read_record(record).get("files", ()), record.name):
             (record.parent / name).unlink(missing_ok=True)
         with suppress(OSError):
             os.removedirs(record.parent)

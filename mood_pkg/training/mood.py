@@ -171,6 +171,7 @@ def train_mood(
         **about,
         "settings": vars(run) | about["settings"],
         "clips": {split: len(ids) for split, ids in task.ids.items()},
+        "files": [files.PREDICTIONS, files.LOGITS],
         "dense_parameters": dense_parameters(task.model),
     }
     finish(task, session, progress, facts)

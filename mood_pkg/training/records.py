@@ -30,6 +30,7 @@ def finish(task: Task, session: Session, progress: Progress, facts: dict[str, An
         "format": files.RECORD_FORMAT,
         **facts,
         "key": session.key,
+        "files": [files.WEIGHTS, *facts.get("files", ())],
         "versions": {
             "mood-workflow": __version__,
             "python": platform.python_version(),
