@@ -75,8 +75,8 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
 
     with torch.no_grad():
         stock = (
-            SiameseNet("emofan").encoder.to(DEVICE, memory_format=torch.contiguous_format).eval()
-        )  # type: ignore[call-overload]
+            SiameseNet("emofan").encoder.to(memory_format=torch.contiguous_format).to(DEVICE).eval()
+        )
         batch = torch.rand(
             128 if DEVICE == "cuda" else 16, 3, EMOFAN_SIZE, EMOFAN_SIZE, device=DEVICE
         )

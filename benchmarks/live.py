@@ -46,7 +46,9 @@ def _untrained_model(folder: Path) -> Path:
     about = {"kind": "valence", "dimension": "valence", "cnn": settings.cnn}
     files.write_json(
         folder / "model.json",
-        ABOUT | about | {"regressors": {x: {"choice": choice, "smoothing": 0.5} for x in names}},
+        ABOUT
+        | about
+        | {"regressors": {x: {"choice": choice, "smoothing": 0.5, "delay": 0} for x in names}},
     )
     return folder
 

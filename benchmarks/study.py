@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.baselines import DEVICE, Plain, write_jpegs
+from benchmarks.baselines import DEVICE, Plain, wait, write_jpegs
 from benchmarks.common import alone, random_store, seconds
 from benchmarks.train import BASE
 from mood_pkg.config.settings import Clips, Distillation, Network, Run
@@ -49,10 +49,12 @@ def ours(run: Run, index: Path, folder: Path, teacher: Path | None) -> float:
 def plain(run: Run, paths: list[Path]) -> float:
     sample = Plain(run, paths, 64)
     sample.step()
-    step = seconds(
-        lambda: (sample.step(), next(sample.model.parameters()).sum().item()),
-        10 if DEVICE == "cuda" else 1,
-    )
+
+    def finished_step() -> None:
+        sample.step()
+        wait()
+
+    step = seconds(finished_step, 10 if DEVICE == "cuda" else 1)
     looked = (_EPOCHS + 1) * _HELD
     return (_EPOCHS * _TRAIN * step + looked * seconds(sample.evaluate)) / run.training.batch_size
 
@@ -85,5 +87,7 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
         "ratios": {"plain": baseline / inner},
         "with_start_ups": (baseline + outer - inner) / outer,
         "seconds": {"ours": inner, "start-ups": outer - inner, "plain": baseline},
-        "method": "plain is summed from timed steps of each kind of run, and is given our start-ups",
+        "method": (
+            "plain is summed from timed steps of each kind of run, and is given our start-ups"
+        ),
     }

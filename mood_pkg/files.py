@@ -107,4 +107,4 @@ def stamp(file: Path | os.DirEntry[str]) -> tuple[int, int]:
 
 
 def fingerprint(*paths: Path) -> str:
-    return digest(*map(stamp, paths))
+    return digest(*((path.name, *stamp(path)) for path in paths))

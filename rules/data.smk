@@ -1,6 +1,7 @@
 # From the corpus to frames and clips.
 
 
+# Compute nodes are often offline, so weights are fetched here first.
 rule fetch_detector:
     input:
         planned("work/weights/{key}.onnx"),
@@ -8,14 +9,13 @@ rule fetch_detector:
         "work/weights/{key}.onnx",
     log:
         "logs/weights/{key}.log",
-    """Compute nodes are often offline, so weights are fetched here first."""
     localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# The frames of some tracks, as uint8.
 rule shard:
-    """The frames of some tracks, as uint8."""
     input:
         planned("work/shards/{shard}-{key}.h5"),
     output:
@@ -29,8 +29,8 @@ rule shard:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# Each clip's frames, mood and split. Trainings reach the shards through it.
 rule index:
-    """Each clip's frames, mood and split. Trainings reach the shards through it."""
     input:
         planned("work/index/n{n}-t{t}-s{s}-{key}.h5"),
     output:
@@ -43,6 +43,7 @@ rule index:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# What the study got from the corpus, and what it left out.
 rule summary:
     input:
         planned("results/data/summary.json"),
@@ -52,7 +53,6 @@ rule summary:
         "results/data/left_out.csv",
     log:
         "logs/data/summary.log",
-    """What the study got from the corpus, and what it left out."""
     localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"

@@ -1,6 +1,7 @@
 # From face images to each clip's Δ.
 
 
+# A timm model's pretrained weights.
 rule fetch_encoder:
     input:
         planned("work/weights/{key}.safetensors"),
@@ -8,14 +9,13 @@ rule fetch_encoder:
         "work/weights/{key}.safetensors",
     log:
         "logs/weights/{key}.log",
-    """A timm model's pretrained weights."""
     localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# The face images, aligned, in one file.
 rule faces:
-    """The face images, aligned, in one file."""
     input:
         planned("work/faces/{key}.h5"),
     output:
@@ -29,8 +29,8 @@ rule faces:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# The network that tells whether two faces show a similar expression.
 rule siamese:
-    """The network that tells whether two faces show a similar expression."""
     input:
         planned("results/siamese/metrics.json"),
     output:
@@ -45,8 +45,8 @@ rule siamese:
         "{TRAIN} {input[0]:q} > {log:q} 2>&1"
 
 
+# A shard's frames through the encoder, once for the whole sweep.
 rule embed:
-    """A shard's frames through the encoder, once for the whole sweep."""
     input:
         planned("work/embeddings/{base}/{key}.h5"),
     output:
@@ -60,8 +60,8 @@ rule embed:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# Δ for every clip of one setting.
 rule delta:
-    """Δ for every clip of one setting."""
     input:
         planned("work/delta/n{n}-t{t}-s{s}-{key}.h5"),
     output:
@@ -74,6 +74,7 @@ rule delta:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# How well Δ agrees with Δ_GT.
 rule agreement:
     input:
         planned("results/data/agreement.json"),
@@ -81,7 +82,6 @@ rule agreement:
         "results/data/agreement.json",
     log:
         "logs/data/agreement.log",
-    """How well Δ agrees with Δ_GT."""
     localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"

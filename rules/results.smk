@@ -1,6 +1,7 @@
 # The models for `mood predict`, and the report.
 
 
+# The model with the best validation score.
 rule export:
     input:
         planned("results/models/{kind}/model.json"),
@@ -9,12 +10,12 @@ rule export:
         "results/models/{kind}/README.md",
     log:
         "logs/models/{kind}.log",
-    """The model with the best validation score."""
     localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# Everything, in one file.
 rule html_report:
     input:
         planned("results/report.json"),
@@ -23,7 +24,6 @@ rule html_report:
         "results/report.html",
     log:
         "logs/report.log",
-    """Everything, in one file."""
     localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"

@@ -9,6 +9,7 @@ wildcard_constraints:
     table=r"(?!valence\b)\w+",
 
 
+# One table, in three forms beside its record.
 rule table:
     input:
         planned("results/tables/{table}.json"),
@@ -16,7 +17,6 @@ rule table:
         multiext("results/tables/{table}", ".json", ".csv", ".md", ".tex"),
     log:
         "logs/tables/{table}.log",
-    """One table, in three forms beside its record."""
     localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"

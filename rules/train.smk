@@ -16,8 +16,8 @@ wildcard_constraints:
     fold=r"(-fold\d+)?",
 
 
+# ResMood or ResMoodEmo.
 rule train:
-    """ResMood or ResMoodEmo."""
     input:
         planned(f"results/{RUN}/metrics.json"),
     output:
@@ -31,8 +31,8 @@ rule train:
         "{TRAIN} {input[0]:q} > {log:q} 2>&1"
 
 
+# TS-Net's student.
 rule distil:
-    """TS-Net's student."""
     input:
         planned(f"results/{STUDENT}/metrics.json"),
     output:

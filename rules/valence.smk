@@ -1,8 +1,8 @@
 # The second paper: from recordings to a rating for every frame.
 
 
+# Grey faces and sound, on one clock.
 rule recordings:
-    """Grey faces and sound, on one clock."""
     input:
         planned("work/valence/recordings-{shard}-{key}.h5"),
     output:
@@ -16,8 +16,8 @@ rule recordings:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# MFCC, LBP-TOP and Gabor energy.
 rule descriptors:
-    """MFCC, LBP-TOP and Gabor energy."""
     input:
         planned("work/valence/descriptors-{key}.h5"),
     output:
@@ -31,8 +31,8 @@ rule descriptors:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# The video or the sound CNN.
 rule stream:
-    """The video or the sound CNN."""
     input:
         planned("results/valence/{stream}-cnn/metrics.json"),
     output:
@@ -47,8 +47,8 @@ rule stream:
         "{TRAIN} {input[0]:q} > {log:q} 2>&1"
 
 
+# Both CNNs' features of every frame.
 rule features:
-    """Both CNNs' features of every frame."""
     input:
         planned("work/valence/features-{key}.h5"),
     output:
@@ -62,8 +62,8 @@ rule features:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# mRMR and SVR for one row of the table.
 rule fit:
-    """mRMR and SVR for one row of the table."""
     input:
         planned("results/valence/{protocol}/{row}.json"),
     output:
@@ -80,6 +80,7 @@ rule fit:
         "{JOB} {input[0]:q} > {log:q} 2>&1"
 
 
+# The second paper's Table I.
 rule valence_table:
     input:
         planned("results/tables/valence.json"),
@@ -90,7 +91,6 @@ rule valence_table:
         "results/tables/valence.tex",
     log:
         "logs/tables/valence.log",
-    """The second paper's Table I."""
     localrule: True
     shell:
         "{JOB} {input[0]:q} > {log:q} 2>&1"

@@ -221,7 +221,10 @@ def test_help_inspect_and_planning_do_not_import_torch(corpora, tmp_path):
 
 
 def test_the_training_code_imports_without_the_workflows_libraries():
-    block = "import sys; sys.modules.update(dict.fromkeys(['snakemake', 'pydantic', 'av', 'cv2', 'webencodings', 'typer', 'psutil', 'rich']))"
+    block = (
+        "import sys; sys.modules.update(dict.fromkeys(['snakemake', 'pydantic', 'av', 'cv2', "
+        "'webencodings', 'typer', 'psutil', 'rich']))"
+    )
     assert (
         run(
             sys.executable,

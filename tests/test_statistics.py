@@ -31,6 +31,13 @@ def test_more_clips_of_the_same_subjects_are_no_more_evidence():
     assert interval(matrices[:, :1]) is None
 
 
+def test_a_few_alike_subjects_prove_little():
+    right, wrong = np.array([[100 * RIGHT] * 3]), np.array([[100 * WRONG] * 3])
+    right[0, 0, 1, 2] = 1
+    assert interval(right)[0] == pytest.approx(0.025 ** (1 / 3), abs=1e-3)
+    assert interval(right, wrong)[0] == 0
+
+
 def test_a_cell_is_the_mean_and_spread_of_its_seeds():
     clips = np.array([[RIGHT, RIGHT], [RIGHT, WRONG]])  # F1 is 1, and 2/3
     cell = figures(Evidence(clips, clips.sum(1), 0.5), Evidence(clips[[1, 1]], clips.sum(1), 0.5))
@@ -51,10 +58,22 @@ def test_a_cell_is_the_mean_and_spread_of_its_seeds():
 )
 def test_the_finding_follows_the_interval(low, high, words):
     base = {"model": "ResMood", "weighted_f1": 0.65, "low": 0.55, "majority_f1": 0.6, "seeds": 3}
-    other = base | {"model": "ResMoodEmo", "gain": 0.1, "gain_low": low, "gain_high": high}
+    other = base | {
+        "model": "ResMoodEmo",
+        "low": 0.7,
+        "gain": 0.1,
+        "gain_low": low,
+        "gain_high": high,
+    }
     headline, first, _ = finding({"models": {"cells": [base, other]}})
     assert words in headline
     assert "not clearly above that baseline" in first
+
+
+def test_a_gain_below_the_majority_is_no_improvement():
+    base = {"model": "ResMood", "weighted_f1": 0.3, "low": 0.2, "majority_f1": 0.6, "seeds": 3}
+    other = base | {"model": "ResMoodEmo", "gain": 0.15, "gain_low": 0.1, "gain_high": 0.2}
+    assert "not clearly above always answering" in finding({"models": {"cells": [base, other]}})[0]
 
 
 def test_published_figures_stand_only_beside_the_papers_corpus():

@@ -15,7 +15,7 @@ from mood_pkg.media.tracking import Tracker
 from mood_pkg.media.video import probe, read_video
 from mood_pkg.store.ingest import reread, write_shard
 from mood_pkg.store.shards import open_shards
-from mood_pkg.study.export import measure_template
+from mood_pkg.study.framing import measure_template
 from tests.helpers import DEFAULTS, mood, pictures, surveyed, write_crops, write_video
 
 TEMPLATE = DEFAULTS.data.template

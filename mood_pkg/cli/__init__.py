@@ -36,7 +36,8 @@ def init(
 
     start_study(folder, preset)
     print(
-        f"Name your corpus in {folder / 'config.yaml'}; then, in that folder: mood inspect && mood run"
+        f"Name your corpus in {folder / 'config.yaml'}; then, in that folder: mood inspect && "
+        "mood run"
     )
 
 

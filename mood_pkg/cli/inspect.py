@@ -105,10 +105,12 @@ def _print_survey(found: Survey, config: Config, settings: list[Clips]) -> None:
     corpus, tracks = found.corpus, found.tracks
     frames = sum(x.source_frames if x.faces is None else len(x.faces) for x in tracks)
     print(
-        f"{corpus.kind}{' (synthetic)' * corpus.synthetic}: {len(tracks):,} of {len(corpus.tracks):,} tracks are usable."
+        f"{corpus.kind}{' (synthetic)' * corpus.synthetic}: {len(tracks):,} of "
+        f"{len(corpus.tracks):,} tracks are usable."
     )
     print(
-        f"The store needs {decimal(frames * 3 * config.data.size**2)}: {frames:,} frames at {config.data.size} px."
+        f"The store needs {decimal(frames * 3 * config.data.size**2)}: {frames:,} frames at "
+        f"{config.data.size} px."
     )
     print(f"\nClips of each mood at {config.clips.name}{', in fold 0' * bool(config.data.folds)}:")
     print_table(["split", "subjects", "tracks", *MOODS], found.balance(config.clips))
@@ -200,7 +202,8 @@ def _print_recordings(corpus: Corpus, tracks: list[Track], csv: bool) -> None:
         sys.stdout.write(to_csv(header, rows))
         return
     print(
-        f"{corpus.kind}{' (synthetic)' * corpus.synthetic}: {len(tracks)} recordings for the valence study."
+        f"{corpus.kind}{' (synthetic)' * corpus.synthetic}: {len(tracks)} recordings for the "
+        "valence study."
     )
     print_table(header, rows)
     print(*corpus.caveats, sep="\n")

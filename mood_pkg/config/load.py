@@ -159,8 +159,8 @@ class _Overlay:
     def check_together(self, config: Config) -> None:
         for name, base in _SWEPT.items():
             swept = getattr(config.sweep, name)
-            extremes = {min(swept), max(swept)} if swept else set()
-            for value in sorted(set(swept) if name == "backbone" else extremes)[:10]:
+            extremes: set[Any] = {min(swept), max(swept)} if swept else set()
+            for value in sorted({*swept} if name == "backbone" else extremes)[:10]:
                 self.validate(self.values | {base: value}, blame=("sweep", name))
         siamese, recipe = config.siamese, SiameseRecipe.of(config.siamese)
         if siamese.images and siamese.trained:

@@ -31,7 +31,7 @@ class Data:
     tracks: Path | None
     fps: float | None = _range(gt=0, le=1000)
     size: int = _range(ge=16, le=512)
-    template: Template = field()
+    template: Template
     shards: int = _range(ge=1, le=4096)
     test_share: float = _range(gt=0, lt=1)
     folds: int | None = _range(ge=2, le=1000)
@@ -72,16 +72,16 @@ class Training:
     batch_size: int = _range(ge=2, le=65_536)
     learning_rate: float = _range(gt=0)
     decay_every: int = _range(ge=1)
-    class_weights: bool = field()
-    augment: bool = field()
-    precision: Precision = field()
+    class_weights: bool
+    augment: bool
+    precision: Precision
 
 
 @dataclass(frozen=True)
 class Distillation:
     temperature: float = _range(gt=0)
     alpha: float = _range(ge=0, le=1)
-    scale: Literal["hinton", "authors"] = field()
+    scale: Literal["hinton", "authors"]
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Siamese:
     encoder: str
     weights: Path | None
     size: int | None = _range(ge=16, le=512)
-    recipe: Literal["auto", "paper", "balanced"] = field()
+    recipe: Literal["auto", "paper", "balanced"]
     epochs: int = _range(ge=1, le=100_000)
     batch_size: int = _range(ge=8, le=65_536)
     learning_rate: float | None = _range(gt=0)
@@ -99,7 +99,7 @@ class Siamese:
     margin: float = _range(ge=-1, le=1)
     cross_entropy_weight: float = _range(ge=0, le=1)
     test_pairs: int = _range(ge=2, le=10_000_000)
-    precision: Precision = field()
+    precision: Precision
     seed: int = _range(ge=0, lt=2**32)
 
 
@@ -134,7 +134,7 @@ class SiameseRecipe:
             "size": given.size or (EMOFAN_SIZE if encoder == "emofan" else CROP_SIZE),
             "learning_rate": given.learning_rate or (1e-4 if recipe == "paper" else 2e-3),
         }
-        values = vars(given) | decided
+        values: dict[str, Any] = vars(given) | decided
         return cls(**{name: values[name] for name in cls.__dataclass_fields__})
 
 
@@ -147,7 +147,7 @@ class Sweep:
     temperature: tuple[float, ...]
     alpha: tuple[float, ...]
     seeds: tuple[int, ...] = _range(min_length=1)
-    custom: dict[str, dict[str, tuple[Any, ...]]] = field()  # table, then section.setting
+    custom: dict[str, dict[str, tuple[Any, ...]]]  # table, then section.setting
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class StreamCnn:
     momentum: float = _range(ge=0, lt=1)
     decay_every: int = _range(ge=1)
     dropout: float = _range(ge=0, lt=1)
-    precision: Precision = field()
+    precision: Precision
     seed: int = _range(ge=0, lt=2**32)
 
 
@@ -179,7 +179,8 @@ class SvrSearch:
 
 Protocol = Literal["independent", "paper"]
 ValenceRow = Literal[
-    "mfcc", "lbp_top", "gabor", "mfcc_lbp_top", "cnn", "sound", "video", "unselected", "mean", "compensated"
+    "mfcc", "lbp_top", "gabor", "mfcc_lbp_top", "cnn",
+    "sound", "video", "unselected", "mean", "compensated",
 ]  # fmt: skip
 
 
@@ -192,8 +193,8 @@ class Valence:
     protocols: tuple[Protocol, ...] = _range(min_length=1)
     rows: tuple[ValenceRow, ...] = _range(min_length=1)
     validation_share: float = _range(gt=0, lt=1)
-    cnn: StreamCnn = field()
-    svr: SvrSearch = field()
+    cnn: StreamCnn
+    svr: SvrSearch
 
 
 @dataclass(frozen=True)
@@ -211,7 +212,7 @@ class CpuJobs:
 
 @dataclass(frozen=True)
 class GpuJobs(CpuJobs):
-    gres: str = field()
+    gres: str
 
 
 @dataclass(frozen=True)
@@ -219,10 +220,10 @@ class Resources:
     device: Literal["auto", "cpu", "cuda"]
     runs_per_gpu: int = _range(ge=1)
     checkpoint_seconds: float = _range(ge=0)
-    stage_dir: str | None = field()
-    account: str | None = field()
-    gpu_jobs: GpuJobs = field()
-    cpu_jobs: CpuJobs = field()
+    stage_dir: str | None
+    account: str | None
+    gpu_jobs: GpuJobs
+    cpu_jobs: CpuJobs
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,8 @@ def read(root: Path, found: list[Path]) -> Corpus:
         corpus.report(
             Severity.WRONG,
             root,
-            f"a crop root is missing: {len(missing)} of {len(rated)} tracks have no crops ({names}). "
+            f"a crop root is missing: {len(missing)} of {len(rated)} tracks have no crops "
+            f"({names}). "
             "Unpack cropped_aligned here, and from ABAW 5 on also cropped_aligned_new_50_vids.",
         )
     elif missing:

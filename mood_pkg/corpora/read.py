@@ -27,7 +27,8 @@ def read_corpus(path: Path, tracks: Path | None = None, cache: Path | None = Non
             raise UnknownLayout(
                 path,
                 "holds neither Aff-Wild2 (VA_Estimation_Challenge, cropped_aligned) nor CREMA-D "
-                "(VideoFlash). For your own videos, name a manifest: a CSV with `video` and `mood`.",
+                "(VideoFlash). For your own videos, name a manifest: a CSV with `video` and "
+                "`mood`.",
             )
         corpus: Corpus = readers[0].read(path, found)
     else:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mood_pkg import files
 from mood_pkg.corpora import layout, manifest
-from mood_pkg.corpora.ratings import TIME_COLUMNS, check_scale, numbers
+from mood_pkg.corpora.ratings import TIME_COLUMNS, check_scale, numbers, read_ratings
 from mood_pkg.corpora.tracks import TICK, Corpus, Source, Track
 from mood_pkg.errors import InputError, Severity
 from mood_pkg.media.video import MAX_FRAMES, has_sound, probe
@@ -100,10 +100,17 @@ def timed_dimension(path: Path) -> str | None:
         return None
     with suppress(InputError):  # the reader that is chosen reports it
         row = next((row for _, row in sheet.records()), {})
-        for dimension in ("valence", "arousal"):
-            ratings = row.get(dimension) and layout.Locator(path.parent)(row[dimension])
-            if ratings and timed_sheet(ratings, dimension):
-                return dimension
+        locate = layout.Locator(path.parent)
+        video, ratings = (row.get(x) and locate(row[x]) for x in ("video", "valence"))
+        if "valence" not in row:
+            return "arousal" if "arousal" in row else None
+        if video and ratings and video.is_file() and timed_sheet(ratings, "valence"):
+            # A rating for each frame serves the mood study too, and is shown as that.
+            with suppress(InputError):
+                step = read_ratings(ratings).seconds
+                if not row.get("audio") and (not step or abs(step * probe(video).fps - 1) <= 0.1):
+                    return None
+            return "valence"
     return None
 
 
@@ -175,14 +182,20 @@ def _look_at(track: Track, corpus: Corpus) -> None:
         times = read_frame_times(track.timing)
         seconds = times[-1]
         if abs(len(times) - info.frames) > max(2, 0.001 * info.frames):
-            what = f"has {len(times)} times for the {info.frames} frames of {track.path}. Restore both."
+            what = (
+                f"has {len(times)} times for the {info.frames} frames of {track.path}. Restore "
+                "both."
+            )
             raise InputError(track.timing, what)
     if track.valence is None or np.isnan(track.valence).all():
         corpus.report(Severity.LEFT_OUT, track.name, "has no valid rating.")
         return
-    if (rated := len(track.valence) * TICK) > 1.5 * seconds + 1:
+    if (rated := len(track.valence) * TICK) > 1.5 * seconds + 1 or rated < seconds / 10:
         what = f"is rated for {rated:.0f} s but lasts {seconds:.0f} s. Give the times in seconds."
         raise InputError(track.where, what)
+    if abs(rated - seconds) > 1 + 0.03 * seconds:
+        what = f"is rated for {rated:.0f} s but lasts {seconds:.0f} s; check that the clocks agree."
+        corpus.report(Severity.NOTE, track.where, what)
     paths = [path for path in (track.path, track.sound, track.timing) if path]
     track.source = Source(track.name, track.path, "video", files.fingerprint(*paths))
 

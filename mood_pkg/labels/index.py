@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -89,8 +90,11 @@ class Index:
     def load(cls, path: Path) -> "Index":
         with hdf5.reading(path) as file:
             raw = {name: dataset[()] for name, dataset in file.items()}
-        values = {k: json.loads(v) if isinstance(v, bytes) else v for k, v in raw.items()}
-        return cls(**values | {"shards": [Path(shard) for shard in values["shards"]]})
+        values: dict[str, Any] = {
+            k: json.loads(v) if isinstance(v, bytes) else v for k, v in raw.items()
+        }
+        values["shards"] = list(map(Path, values["shards"]))
+        return cls(**values)
 
 
 def write_index(

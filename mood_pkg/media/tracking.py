@@ -14,7 +14,9 @@ from mood_pkg.media.detector import SURE, Detector, Face
 from mood_pkg.media.images import align, resize
 
 SCAN_EVERY = 12  # frames; a face found by a scan is then followed back through them
-_SCAN_SIDES = 320, 1280  # YuNet knows faces of 10 to 300 px, so near and far ones need their own
+# YuNet knows faces of 10 to 300 px, so near and far ones need scans of their own. The finest costs
+# more than all else, so while somebody is followed it runs only now and then.
+_SCAN_SIDES, _FINE_SIDE, _FINE_EVERY = (320, 640), 1280, 8 * SCAN_EVERY
 _SAME_PLACE, _WITHIN_REACH = 0.4, 0.9  # in face sizes
 _MIN_FRAMES = 3  # a face seen for less is a false alarm
 _DIRECTIONS = np.stack([f(np.arange(8) * np.pi / 4) for f in (np.cos, np.sin)]).astype(np.float32)
@@ -105,7 +107,7 @@ class Tracker:
         )
         self._latest: list[Sighting] = []
         self._trails: list[Trail] = []
-        self._scanned = -SCAN_EVERY
+        self._scanned, self._scanned_finely = -SCAN_EVERY, -_FINE_EVERY
 
     def see(self, frame: int, rgb: np.ndarray) -> Iterator[Sighting]:
         taken: list[Face] = []
@@ -127,7 +129,10 @@ class Tracker:
     def _scan(self) -> Iterator[Sighting]:
         frame, rgb, taken = self._recent[-1]
         self._scanned = frame
-        sides = _SCAN_SIDES if max(rgb.shape) > _SCAN_SIDES[0] else _SCAN_SIDES[:1]
+        wanted = _SCAN_SIDES
+        if not self._latest or frame - self._scanned_finely >= _FINE_EVERY:
+            wanted, self._scanned_finely = (_SCAN_SIDES[0], _FINE_SIDE), frame
+        sides = sorted({min(side, max(rgb.shape)) for side in wanted})
         for rough in (face for side in sides for face in self._detector.scan(rgb, side)):
             if rough.score < SURE or _is_taken(rough, taken):
                 continue

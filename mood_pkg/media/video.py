@@ -48,11 +48,11 @@ class Sound:
 
 
 def _open(source: Path | str) -> InputContainer:
-    """A Path is a file; text is one of the live sources, "-" or "camera:N"."""
+    """A file; or as text, one of the live sources "-" and "camera:N"."""
     name, kind, options = f"file:{source}", None, {}  # or FFmpeg reads "10:30.mp4" as a protocol
     if source == "-":
         name, options = "pipe:0", {"analyzeduration": "500000"}
-    elif isinstance(source, str):
+    elif isinstance(source, str) and source.startswith("camera:"):
         name, kind = source.removeprefix("camera:"), "avfoundation"
         if sys.platform != "darwin":
             name, kind = f"/dev/video{name}", "v4l2"
@@ -83,8 +83,11 @@ def _sound_stream(container: InputContainer) -> av.AudioStream | None:
 
 def _packets(container: InputContainer, streams: list[Any]) -> Iterator[av.Packet]:
     """These streams' packets, as far as the file is whole."""
-    with suppress(av.error.InvalidDataError):
+    try:
         yield from (packet for packet in container.demux(streams) if packet.size)
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):  # the disk's fault, which must not pass for a short file
+            raise
 
 
 def _decoded(container: InputContainer, streams: list[Any]) -> Iterator[Any]:
@@ -92,11 +95,11 @@ def _decoded(container: InputContainer, streams: list[Any]) -> Iterator[Any]:
     for packet in _packets(container, streams):
         try:
             yield from packet.decode()
-        except av.error.InvalidDataError:
+        except av.FFmpegError:
             if packet.stream.type == "video":
                 yield None
     for stream in streams:
-        with suppress(av.error.InvalidDataError):
+        with suppress(av.FFmpegError):
             for frame in stream.decode(None):
                 frame.time_base = stream.time_base
                 yield frame
@@ -186,8 +189,8 @@ class Recording:
             raise
         self._sound = _sound_stream(self._container) if sound else None
         self.has_sound, self.fps = self._sound is not None, _rate(self._video)
-        seconds = (self._container.duration or 0) / av.time_base
-        self.declared_frames = self._video.frames or round(seconds * self.fps)
+        self.seconds = (self._container.duration or 0) / av.time_base
+        self.declared_frames = self._video.frames or round(self.seconds * self.fps)
 
     def _size(self) -> tuple[int, int]:
         """All frames take the first one's size, even if the stream changes its own."""

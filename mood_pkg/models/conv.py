@@ -88,7 +88,7 @@ def _three_frames(
     return [mean + half_gap, middle, mean - half_gap]
 
 
-_SHORTCUTS = {2: _two_frames, 3: _three_frames}
+_SHORTCUTS: dict[int, Callable[..., list[Tensor]]] = {2: _two_frames, 3: _three_frames}
 
 
 class ClipConv(nn.Module):

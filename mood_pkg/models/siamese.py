@@ -81,5 +81,5 @@ class SiameseNet(nn.Module):
             if published:
                 pretrained.load_published(published)
             self.encoder = pretrained
-        self.encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.encoder.to(memory_format=torch.channels_last)
         self.head = PairHead(dropout)

@@ -47,7 +47,7 @@ class StreamNet(nn.Module):
             *(first, pool, nn.ReLU(), ResponseNorm(first.out_channels)),
             *(second, pool, nn.ReLU(), nn.Flatten()),
             nn.Linear(places * second.out_channels, 4 * width),
-        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        ).to(memory_format=torch.channels_last)
         for layer in (first, second):
             nn.init.kaiming_normal_(layer.weight)
         self.rate = nn.Sequential(nn.Dropout(settings.dropout), nn.Linear(4 * width, 1))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from mood_pkg import files
 from mood_pkg.media.detector import Detector, model_file
-from mood_pkg.media.video import Frame
+from mood_pkg.media.video import Frame, Recording
 from mood_pkg.report.recording import render_recording
 from mood_pkg.study.export import SYNTHETIC_MODEL
 from mood_pkg.text import to_csv
@@ -39,7 +39,7 @@ class Prediction:
         """Write `summary.json`, `timeline.csv` and `report.html`."""
         folder, table = Path(folder), self.timeline
         rows = ([None if pd.isna(x) else x for x in row] for row in table.itertuples(index=False))
-        files.write_text(folder / "timeline.csv", to_csv(list(table), rows))
+        files.write_text(folder / "timeline.csv", to_csv(list(table.columns), rows))
         files.write_text(
             folder / "report.html", render_recording(self.summary, table, self.thumbnails)
         )
@@ -64,16 +64,18 @@ class Model:
         self,
         video: Path,
         times: np.ndarray,
-        fps: float,
+        recording: Recording,
         faces: list[dict[str, Any]],
         timeline: pd.DataFrame,
         thumbnails: dict[int, list[tuple[float, np.ndarray]]],
         notes: list[str],
     ) -> Prediction:
+        if len(times) and times[-1] + 1 < 0.9 * recording.seconds:
+            notes = [*notes, f"The picture ends early; the file says {recording.seconds:.1f} s."]
         summary = {
             "video": str(video),
             "frames": len(times),
-            "seconds": round(float(times[-1]) + 1 / fps, 3) if len(times) else 0,
+            "seconds": round(float(times[-1]) + 1 / recording.fps, 3) if len(times) else 0,
             "faces": faces,
             "notes": notes + ["No face was found."] * (not faces),
             "model": {

@@ -14,7 +14,8 @@ from mood_pkg.predict.base import Model
 def open_model(folder: Path, device: str, precision: str | None) -> Model:
     if not (folder / "model.json").is_file():
         raise UserError(
-            f"{folder} holds no model.json. Name a study's results/models/mood or results/models/valence."
+            f"{folder} holds no model.json. Name a study's results/models/mood or "
+            "results/models/valence."
         )
     if device not in ("auto", "cpu", "cuda") or precision not in (None, "auto", "fp32", "bf16"):
         raise UserError(

@@ -120,7 +120,8 @@ class MoodModel(Model):
             }
         else:
             face["why"] = (
-                f"This face is not seen for long enough: the model needs a stretch of {self.clips.t} frames."
+                "This face is not seen for long enough: the model needs a stretch of "
+                f"{self.clips.t} frames."
             )
         return face | {"emotion_changes": None if changes is None else changes.round(3).tolist()}
 
@@ -168,4 +169,4 @@ class MoodModel(Model):
         table = (pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()).reindex(
             columns=_COLUMNS
         )
-        return self._prediction(Path(video), times, recording.fps, faces, table, thumbnails, notes)
+        return self._prediction(Path(video), times, recording, faces, table, thumbnails, notes)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 from safetensors.numpy import load_file
+from threadpoolctl import ThreadpoolController
 
 from mood_pkg.config.settings import CROP_SIZE, StreamCnn
 from mood_pkg.media.images import grey_face, spread
@@ -61,6 +62,7 @@ class ValenceModel(Model):
         super().__init__(folder, about)
         self.dimension, self._cnn = about["dimension"], StreamCnn(**about["cnn"])
         self._networks = [load_stream(folder / f"{x}.safetensors", x, self._cnn) for x in STREAMS]
+        self._pools = ThreadpoolController()
         self._regressors = {
             name: Regressor(Choice(**fit["choice"]), **load_file(folder / f"{name}.safetensors"))
             for name, fit in about["regressors"].items()
@@ -79,13 +81,19 @@ class ValenceModel(Model):
     ) -> Rating:
         if face is None:
             return Rating(frame, time, None, None, None)
-        inputs = [grey_face(face.crop, self._cnn.size)[None], *[window] * bool(window.any())]
+        inputs = [
+            grey_face(face.crop, self._cnn.size)[None],
+            *(() if window is None else (window,)),
+        ]
         name = "face_and_voice" if len(inputs) > 1 else "face_only"
         features = [
             net.features(torch.from_numpy(x))
             for net, x in zip(self._networks, inputs, strict=False)
         ]
-        value = float(self._regressors[name].predict(torch.cat(features, 1).numpy())[0])
+        with self._pools.limit(
+            limits=1, user_api="blas"
+        ):  # its idle threads would spin against torch's
+            value = float(self._regressors[name].predict(torch.cat(features, 1).numpy())[0])
         if last and last.sighting and last.value is not None and last.sighting.trail is face.trail:
             weight = smoothing_weight(
                 time - last.seconds, self.about["regressors"][name]["smoothing"]
@@ -102,7 +110,7 @@ class ValenceModel(Model):
         def answer() -> Rating:
             nonlocal last
             frame, time, face = waiting.popleft()
-            rating = self._rate(frame, time, face, heard.window(time), last)
+            rating = self._rate(frame, time, face, heard.window(time) if has_sound else None, last)
             last = rating if face else last
             return rating
 
@@ -182,4 +190,11 @@ class ValenceModel(Model):
             if recording.has_sound
             else ["The recording has no sound, so the face alone is used."]
         )
-        return self._prediction(Path(video), times, recording.fps, faces, table, thumbnails, notes)
+        regressor = self.about["regressors"][
+            "face_and_voice" if recording.has_sound else "face_only"
+        ]
+        if delay := regressor["delay"]:
+            notes.append(
+                f"Each value is for its own frame; raters would give it {delay:g} s later."
+            )
+        return self._prediction(Path(video), times, recording, faces, table, thumbnails, notes)

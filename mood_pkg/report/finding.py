@@ -33,31 +33,44 @@ def gains_in(table: Record) -> str | None:
     if not verdicts or not table["axes"]:
         return None
     return (
-        f"Of {len(verdicts)} differences from ResMood, the interval is above zero for {verdicts.count(1)}, below zero "
-        f"for {verdicts.count(-1)}, and includes zero for {verdicts.count(0)}. One in twenty excludes zero by chance."
+        f"Of {len(verdicts)} differences from ResMood, the interval is above zero for "
+        f"{verdicts.count(1)}, below zero "
+        f"for {verdicts.count(-1)}, and includes zero for {verdicts.count(0)}. One in twenty "
+        "excludes zero by chance."
     )
 
 
-def _mood(table: Record) -> list[str]:
-    base, *others = table["cells"]
-    verdicts = {_verdict(cell) for cell in others}
+def _beats_majority(cell: Record) -> bool:
+    return cell["low"] is not None and cell["low"] > cell["majority_f1"]
+
+
+def _headline(others: list[Record], control: Record | None) -> str:
+    winners = [cell for cell in others if _verdict(cell) == 1]
     if not others:
-        headline = "Only ResMood was trained, so this study does not tell whether Δ helps."
-    elif 1 in verdicts:
-        headline = "Emotion-change (Δ) labels improved mood inference" + (
-            "."
-            if verdicts == {1}
-            else f" for {next(x['model'] for x in others if _verdict(x) == 1)} only."
-        )
-    elif verdicts == {-1}:
-        headline = "Emotion-change (Δ) labels made mood inference worse."
-    else:
-        headline = "This study shows no clear gain from emotion-change (Δ) labels."
-    first = f"ResMood scores a weighted F1 of {score(base['weighted_f1'])}, and always answering the commonest mood scores {score(base['majority_f1'])}."
-    if base["low"] is None or base["low"] <= base["majority_f1"]:
+        return "Only ResMood was trained, so this study does not tell whether Δ helps."
+    if all(_verdict(cell) == -1 for cell in others):
+        return "Emotion-change (Δ) labels made mood inference worse."
+    if not winners:
+        return "This study shows no clear gain from emotion-change (Δ) labels."
+    if not any(map(_beats_majority, winners)):
+        return "Δ raised the score, but not clearly above always answering the commonest mood."
+    only = f" for {winners[0]['model']} only" * (winners != others)
+    doubt = (
+        ", but not clearly more than shuffled ones" if control and _verdict(control) != 1 else ""
+    )
+    return f"Emotion-change (Δ) labels improved mood inference{only}{doubt}."
+
+
+def _mood(table: Record, control: Record | None) -> list[str]:
+    base, *others = table["cells"]
+    first = (
+        f"ResMood scores a weighted F1 of {score(base['weighted_f1'])}, and always answering the "
+        f"commonest mood scores {score(base['majority_f1'])}."
+    )
+    if not _beats_majority(base):
         first += " ResMood is not clearly above that baseline."
     found = [
-        headline,
+        _headline(others, control),
         first,
         *(f"{x['model']} scores {score(x['weighted_f1'])}: {_gain(x, 'ResMood')}" for x in others),
     ]
@@ -88,11 +101,10 @@ def _valence(table: Record) -> str:
 
 
 def finding(tables: dict[str, Record]) -> list[str]:
-    found = _mood(tables["models"]) if "models" in tables else []
-    if "controls" in tables:
-        gain = _gain(
-            tables["controls"]["over_shuffled"], "the same model with Δ shuffled among the clips"
-        )
+    control = tables.get("controls", {}).get("over_shuffled")
+    found = _mood(tables["models"], control) if "models" in tables else []
+    if control:
+        gain = _gain(control, "the same model with Δ shuffled among the clips")
         found.append(f"Does Δ inform, or only regularise? ResMoodEmo scores {gain}")
     if "valence" in tables:
         found.append(_valence(tables["valence"]))
@@ -103,13 +115,15 @@ def about_delta(siamese: Record, agreement: Record) -> list[str]:
     found = []
     if siamese:
         found.append(
-            f"The Siamese network classes {siamese['pair_accuracy']:.1%} of test pairs rightly; chance is 50%."
+            f"The Siamese network classes {siamese['pair_accuracy']:.1%} of test pairs rightly; "
+            "chance is 50%."
         )
     if agreement:
         found.append(f"It calls {agreement['similar']:.0%} of the base clips similar.")
     if known := agreement.get("labelled"):
         found.append(
-            f"On the {known['clips']:,} clips with expression labels, its Δ agrees with Δ_GT at κ = {score(known['kappa'])}: "
+            f"On the {known['clips']:,} clips with expression labels, its Δ agrees with Δ_GT at "
+            f"κ = {score(known['kappa'])}: "
             f"{known['similar']:.0%} are similar by Δ, and {known['similar_gt']:.0%} by Δ_GT."
         )
     return [" ".join(found)] if found else []

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -29,13 +28,13 @@ _COLOURS = (
     "#8a8f98",
     "#4c78c9",
 )
-STYLE = {
+STYLE: dict[Any, Any] = {
     "figure.figsize": (3.7, 2.8),
     "figure.constrained_layout.use": True,
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": mpl.cycler(color=_COLOURS),
+    "axes.prop_cycle": f"cycler(color={[x[1:] for x in _COLOURS]})",
     "legend.frameon": False,
     "legend.fontsize": 7.5,
     "text.parse_math": False,  # a $ in a name is only a $
@@ -107,12 +106,12 @@ class Plotter:
         )
 
     def _heat(
-        self, shade: np.ndarray, texts: Any, rows: list[str], columns: list[str], **limits: float
+        self, shade: np.ndarray, texts: Any, rows: list[str], columns: list[str], lowest: float = 0
     ) -> Axes:
         axes = Figure().subplots()
-        image = axes.imshow(shade, cmap="Blues", aspect="auto", **limits)  # type: ignore[arg-type]
+        axes.imshow(shade, cmap="Blues", aspect="auto", vmin=lowest, vmax=1)
         for (row, column), value in np.ndenumerate(shade):
-            colour = "white" if image.norm(value) > 0.6 else "black"
+            colour = "white" if value - lowest > 0.6 * (1 - lowest) else "black"
             axes.text(
                 column, row, texts[row][column], ha="center", va="center", color=colour, size=8
             )
@@ -121,24 +120,16 @@ class Plotter:
         return axes
 
     def students(self, name: str, table: Record) -> Plot:
-        cells = (
-            pd.DataFrame(table["cells"])
-            .query("model == 'TS-Net'")
-            .set_index(["temperature", "alpha"])
-        )
-        grid = cells["weighted_f1"].unstack()
-        texts = [
-            [f"{grid.at[t, a]:.3f}" + " †" * bool(cells.at[(t, a), "chosen"]) for a in grid]
-            for t in grid.index
-        ]
-        # A scale as wide as the uncertainty keeps differences within noise from looking large.
-        limits = {
-            "vmin": min(cells["low"].astype(float).min(), grid.min(axis=None), key=np.nan_to_num),
-            "vmax": 1,
+        cells = {
+            (x["temperature"], x["alpha"]): x for x in table["cells"] if x["model"] == "TS-Net"
         }
-        axes = self._heat(
-            grid.to_numpy(), texts, list(map(shown, grid.index)), list(map(shown, grid)), **limits
-        )
+        heats, alphas = (sorted(set(values)) for values in zip(*cells, strict=True))
+        grid = [[cells[heat, alpha] for alpha in alphas] for heat in heats]
+        texts = [[f"{x['weighted_f1']:.3f}" + " †" * x["chosen"] for x in row] for row in grid]
+        shade = np.array([[x["weighted_f1"] for x in row] for row in grid])
+        # A scale as wide as the uncertainty keeps differences within noise from looking large.
+        lowest = min(cell["low"] or 0 for cell in cells.values())
+        axes = self._heat(shade, texts, list(map(shown, heats)), list(map(shown, alphas)), lowest)
         axes.set(xlabel="α", ylabel="T")
         return self._save(
             axes, name, "TS-Net's weighted F1 by T and α. † is best by validation score."
@@ -147,7 +138,7 @@ class Plotter:
     def confusion(self, at: int, model: str, counts: np.ndarray) -> Plot:
         shares = counts / counts.sum(1, keepdims=True).clip(1)
         texts = [[f"{x:.0%}" if row.any() else "–" for x in row] for row in shares]
-        axes = self._heat(shares, texts, list(MOODS), list(MOODS), vmin=0, vmax=1)
+        axes = self._heat(shares, texts, list(MOODS), list(MOODS))
         axes.set(xlabel="Predicted", ylabel="Labelled")
         return self._save(
             axes, f"confusion-{at}", f"{model}: how the test clips of each mood were classed."

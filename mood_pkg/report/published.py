@@ -70,6 +70,7 @@ def beside(
     ):
         differs = [
             *_differences(settings, True),
+            f"{sum(row[1] for row in table['splits'])} subjects are used, and they use 23",
             "their training and search settings are not known",
         ]
         text = "Basnet et al. (2017). Compare only with the paper protocol's means over recordings."
@@ -90,7 +91,8 @@ def beside(
         "they weight each model's classes differently, and their augmentation is not known"
     )
     text = (
-        "Narayana et al. (2023), from one seed, with T and α chosen on the test set. They state s = 3, "
+        "Narayana et al. (2023), from one seed, with T and α chosen on the test set. They state "
+        "s = 3, "
         f"but their clip count is that of s = 10. Differences: {'; '.join(differs)}."
     )
     shown = [[f"{x:.2f}" if isinstance(x, float) else x for x in row] for row in _MOOD[name][1]]

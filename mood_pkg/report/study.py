@@ -126,9 +126,14 @@ def _valence_plots(plotter: Plotter, table: Record) -> Iterator[Plot]:
         }
         if curves := {x: curve for x, curve in curves.items() if len(curve) > 1}:
             yield plotter.selection(protocol, curves)
+    if networks := [
+        files.read_json(x) for x in sorted(Path("results/valence").glob("*-cnn/*.json"))
+    ]:
+        runs = [(record["model"], [record]) for record in networks]
+        yield plotter.learning("valence-learning", "validation_loss", "Validation MSE", runs)
 
 
-def _costs_and_versions() -> tuple[list[list[object]], str]:
+def _costs_and_versions() -> tuple[list[list[Any]], str]:
     seconds: dict[str, list[float]] = {}
     versions = dict.fromkeys([f"mood-workflow {__version__}"])
     for output, job in started_jobs(Path()).items():
@@ -214,6 +219,7 @@ def write_report(out: Path, records: list[Path], settings: Record, shards: list[
         + ["The splits below are those of the first fold."] * bool(summary and flat["data.folds"]),
         balance=[[name, *row] for name, rows in summary.get("balance", {}).items() for row in rows],
         left_out=summary.get("left_out", []) + tables.get("valence", {}).get("left_out", []),
+        valence_splits=tables.get("valence", {}).get("splits"),
         faces=_faces(shards),
         costs=costs,
         versions=versions,

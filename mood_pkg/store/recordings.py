@@ -129,6 +129,12 @@ def write_recordings(
                     raise InputError(
                         video.path, "shows no face, which the valence study needs. Remove it."
                     )
+                if (share := len(group["frames"]) / len(spool.times)) < 0.5:
+                    what = (
+                        f"shows its subject's face in only {share:.0%} of its frames. Cut or "
+                        "remove it."
+                    )
+                    raise InputError(video.path, what)
                 samples = group.create_dataset("sound", (sound.file.seek(0, 2) // 2,), np.int16)
                 sound.file.seek(0)
                 loudest = 0

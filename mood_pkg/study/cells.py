@@ -29,7 +29,7 @@ def _tally(
         chances, "float64"
     )
     try:
-        table = pd.read_csv(path, dtype=kinds, usecols=list(kinds), na_filter=False)  # type: ignore[arg-type]
+        table = pd.read_csv(path, dtype=kinds, usecols=list(kinds), na_filter=False)
         true, predicted = (
             np.array([MOODS.index(x) for x in table[name].cat.categories])[table[name].cat.codes]
             for name in ("mood", "predicted")

@@ -17,7 +17,7 @@ from mood_pkg.training.device import Compute, choose
 
 
 def _seconds(work: Callable[[], torch.Tensor]) -> float:
-    times = []
+    times: list[float] = []
     while len(times) < 3 or (sum(times) < 1 and len(times) < 50):
         started = time.perf_counter()
         work().sum().item()

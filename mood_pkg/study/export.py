@@ -1,25 +1,19 @@
 """Model folders: all that `mood predict` needs, as safetensors and JSON."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from safetensors.numpy import load_file
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from mood_pkg import files
-from mood_pkg.config.settings import CROP_SIZE
+from mood_pkg.config.settings import Template
 from mood_pkg.corpora.tracks import MOODS
-from mood_pkg.errors import UserError
-from mood_pkg.media.crops import list_crops
-from mood_pkg.media.detector import SURE, Detector, model_file
-from mood_pkg.media.images import read_image, resize, spread
+from mood_pkg.study.framing import framing
 from mood_pkg.study.render import markdown, score
 
-log = logging.getLogger(__name__)
 SYNTHETIC_MODEL = (
     "This model was trained on synthetic faces. What it says of real ones means nothing."
 )
@@ -27,7 +21,6 @@ NOT_FOR = (
     "This is a research model. It is not for diagnosis, nor for decisions about people at work or "
     "school. It reads how a face looks to raters, not what a person feels."
 )
-_SAMPLED_TRACKS, _CROPS_EACH = 50, 4
 
 
 def calibrate(logits: np.ndarray, moods: np.ndarray, tracks: int) -> dict[str, Any]:
@@ -44,49 +37,19 @@ def calibrate(logits: np.ndarray, moods: np.ndarray, tracks: int) -> dict[str, A
     return {"temperature": float(np.exp(best[0])), "bias": best[1:].tolist()}
 
 
-def measure_template(folders: list[Path], detector: Detector) -> np.ndarray | None:
-    """The mean landmarks of a sample of ready-made crops; None if most show no real face."""
-    found, tried, margin = [], 0, CROP_SIZE // 2
-    for folder in (folders[at] for at in spread(len(folders), _SAMPLED_TRACKS)):
-        names = list_crops(folder).names
-        for crop in (read_image(folder / names[at]) for at in spread(len(names), _CROPS_EACH)):
-            if crop is not None:
-                tried += 1
-                framed = cv2.copyMakeBorder(
-                    resize(crop, CROP_SIZE), *[margin] * 4, cv2.BORDER_CONSTANT
-                )  # type: ignore[call-overload]
-                faces = [face for face in detector.scan(framed, len(framed)) if face.score >= SURE]
-                found += (
-                    [max(faces, key=lambda face: face.size).landmarks - margin] if faces else []
-                )
-    return np.mean(found, axis=0) if 2 * len(found) > tried else None
-
-
-def _template(given: Any, crops: list[Path]) -> dict[str, Any]:
-    source = "the study's data.template"
-    if crops:
-        try:
-            measured = measure_template(crops, Detector(model_file()))
-            if measured is not None:
-                return {"template": measured, "template_source": "measured on the training crops"}
-            source += ", as the crops show no real face"
-        except UserError as error:
-            log.warning("%s", error)
-            source += ", as no face detector was at hand to measure the crops; set MOOD_FACE_MODEL and run again"
-    return {"template": given, "template_source": source}
-
-
 def _finish(
     out: Path, model: dict[str, Any], copies: dict[str, Path], facts: dict[str, str]
 ) -> dict[str, Any]:
     for name, source in copies.items():
         files.copy(source, out.with_name(name))
     facts = {"Training corpus": model["corpus"] + " (synthetic)" * model["synthetic"]} | facts
+    facts["Alignment"] = model["template_source"]
     card = [
         f"# {model['kind'].capitalize()} model",
         *[f"**{SYNTHETIC_MODEL}**"] * model["synthetic"],
         "\n".join(f"- {name}: {markdown(text)}" for name, text in facts.items()),
-        "Run it with `mood predict VIDEO --model THIS_FOLDER --out DIR`. Recordings never leave the machine.",
+        "Run it with `mood predict VIDEO --model THIS_FOLDER --out DIR`. Recordings never leave "
+        "the machine.",
         f"## Limits\n\n{NOT_FOR} Its scores hold for people and recordings like the corpus's. The "
         "licences of the corpus and of any pretrained weights may forbid passing this folder on.",
     ]
@@ -99,6 +62,7 @@ def export_mood(
     runs: list[Path],
     siamese: Path | None,
     rates: list[float] | None,
+    template: Template,
     crops: list[Path],
     synthetic: bool,
 ) -> dict[str, Any]:
@@ -119,7 +83,7 @@ def export_mood(
         "fps": settings["data"]["fps"],
         "rates": rates,
         "precision": settings["training"]["precision"],
-        **_template(settings["data"]["template"], crops),
+        **framing(template, crops),
         "calibration": calibrate(held["validation"].astype(float), held["validation_mood"], tracks),
         "siamese": siamese and files.read_json(siamese / files.RECORD)["settings"],
         "versions": record["versions"],
@@ -129,17 +93,31 @@ def export_mood(
         copies["siamese.safetensors"] = siamese / files.WEIGHTS
     clips = settings["clips"]
     facts = {
-        "Network": f"{record['model']} with {settings['network']['backbone']}, the best of {len(runs)} runs by validation score",
-        "Input": f"{clips['n']} frames out of {clips['t']}, as aligned RGB faces of {model['size']} px",
-        "Alignment": model["template_source"],
-        "Weighted F1": f"{score(record['validation_f1'])} on validation subjects, {score(record['weighted_f1'])} on test subjects",
+        "Network": (
+            f"{record['model']} with {settings['network']['backbone']}, the best of {len(runs)} "
+            "runs by validation score"
+        ),
+        "Input": (
+            f"{clips['n']} frames out of {clips['t']}, as aligned RGB faces of {model['size']} px"
+        ),
+        "Weighted F1": (
+            f"{score(record['validation_f1'])} on validation subjects, "
+            f"{score(record['weighted_f1'])} on test subjects"
+        ),
         "Probabilities": f"calibrated on {tracks} validation tracks",
     }
+    if settings["fold"] is not None:
+        facts["Weighted F1"] += f", of fold {settings['fold']} alone; the tables pool all folds"
     return _finish(out, model, copies, facts)
 
 
 def export_valence(
-    out: Path, fits: list[Path], networks: list[Path], about: dict[str, Any]
+    out: Path,
+    fits: list[Path],
+    networks: list[Path],
+    template: Template,
+    crops: list[Path],
+    about: dict[str, Any],
 ) -> dict[str, Any]:
     copies = {
         f"{x}.safetensors": folder / files.WEIGHTS
@@ -153,5 +131,8 @@ def export_valence(
         }
         copies[f"{name}.safetensors"] = path.with_suffix(".safetensors")
         pooled = ", ".join(f"{key.upper()} {score(value)}" for key, value in fit["pooled"].items())
-        facts[name.replace("_", " ").capitalize()] = f"{pooled}, pooled over test subjects"
-    return _finish(out, {"kind": "valence", **about, "regressors": regressors}, copies, facts)
+        facts[name.replace("_", " ").capitalize()] = (
+            f"{pooled}, pooled over test subjects, against ratings {fit['delay']:g} s later"
+        )
+    model = {"kind": "valence", **about, **framing(template, crops), "regressors": regressors}
+    return _finish(out, model, copies, facts)

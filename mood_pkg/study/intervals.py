@@ -6,6 +6,7 @@ from scipy.special import stdtrit
 from mood_pkg.scores import weighted_f1
 
 DRAWS = 2000
+_SIGN_TEST = 6  # fewer subjects agree on a gain's sign by chance more than once in twenty
 
 
 def _resampled(matrices: np.ndarray) -> np.ndarray:
@@ -43,10 +44,12 @@ def interval(
     if seeds > 1:
         parts.append((by_seed.var(ddof=1) / seeds, seeds - 1))  # exactly what resampling them gives
     variance = sum(part for part, _ in parts)
-    # If every subject scores alike, the rule of three bounds the share of those who would not.
-    reach = 3 / effective if baseline is None else 0.0
+    mean, reach = float(by_seed.mean()), 0.0
     if variance > 1e-20:
         freedom = variance**2 / sum(part**2 / free for part, free in parts)
-        reach = stdtrit(freedom, 0.975) * np.sqrt(variance)
-    lowest = 0 if baseline is None else -1
-    return max(lowest, float(by_seed.mean() - reach)), min(1, float(by_seed.mean() + reach))
+        reach = float(stdtrit(freedom, 0.975) * np.sqrt(variance))
+    # Resampling cannot see subjects unlike those that were tested, so few or alike ones need bounds.
+    if baseline is None:  # Clopper and Pearson's, for a score that is perfect on all of them
+        return max(0, min(mean - reach, 0.025 ** (1 / effective))), min(1, mean + reach)
+    low, high = max(-1, mean - reach), min(1, mean + reach)
+    return (low, high) if subjects >= _SIGN_TEST else (min(low, 0), max(high, 0))

@@ -17,6 +17,10 @@ from mood_pkg.study.setup import Setup
 from mood_pkg.study.stages import WORK, Job, Plan, key_of
 
 SIAMESE = Path("results/siamese")
+_FOLDS = (
+    "The folds are pooled. Each fold's validation subjects are tested in another, so the score of "
+    "a setting that is marked best is a little optimistic."
+)
 
 
 def outputs(*jobs: Job | None) -> list[Path]:
@@ -41,6 +45,11 @@ def snapshot(tracks: list[Track], key: str) -> Path:
     if not path.exists() or hdf5.is_damaged(path):
         save_tracks(path, tracks)
     return path
+
+
+def framing_key(crops: list[Path]) -> tuple[bool, bool]:
+    """Ready-made crops' framing is measured if the detector can be had, so naming it exports anew."""
+    return bool(crops), bool(crops and os.environ.get("MOOD_FACE_MODEL"))
 
 
 def plan_detector(plan: Plan) -> Job:
@@ -243,7 +252,7 @@ class MoodPlanner:
                 for cell in table.cells
             ],
             "synthetic": self.is_synthetic(runs),
-            "caveats": self.corpus.caveats,
+            "caveats": self.corpus.caveats + [_FOLDS] * bool(self.data.folds),
         }
         key = key_of("table", args, keys(*jobs.values()))
         labels = self.labels(runs[0].fold)[0]
@@ -292,7 +301,7 @@ class MoodPlanner:
         )
 
     def export(self) -> Job | None:
-        """Runs on Δ_GT's clips are validated on other clips, and controls are not meant to be good."""
+        """Not of Table II's runs, which are validated on other clips, nor of the control."""
         runs = [run for run in self.setup.runs if run.delta in ("none", "siamese")]
         if not runs:
             return None
@@ -305,13 +314,12 @@ class MoodPlanner:
             "siamese": siamese,
             "rates": [rates[0], rates[len(rates) // 2], rates[-1]] if rates else None,
             "synthetic": self.is_synthetic(runs),
+            "template": self.data.template,
         }
-        # The framing of real, ready-made crops is measured, if the detector can be had.
-        measure = crops and not self.corpus.synthetic
-        key = key_of(
-            "export_mood", args, keys(*jobs), measure and bool(os.environ.get("MOOD_FACE_MODEL"))
-        )
-        folders = [track.path for track in tracks if track.split != "test"] if measure else []
+        folders = [
+            x.path for x in tracks if crops and not self.corpus.synthetic and x.split != "test"
+        ]
+        key = key_of("export_mood", args, keys(*jobs), framing_key(folders))
         return self.plan.add(
             "export_mood",
             key,

@@ -124,7 +124,7 @@ def write_table(
 
     names = [axis.split(".")[1] for axis in axes]
     baselines = {cell.values: evidence(cell.runs) for cell in cells if cell.label == "ResMood"}
-    records = [
+    records: list[Figures] = [
         dict(zip(names, cell.values, strict=True))
         | {"model": cell.label}
         | figures(evidence(cell.runs), None if cell.label == "ResMood" else baselines[cell.values])

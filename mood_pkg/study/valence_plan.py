@@ -14,7 +14,7 @@ from mood_pkg.errors import Severity
 from mood_pkg.labels import splits
 from mood_pkg.labels.index import SPLITS
 from mood_pkg.store.recordings import RecordingSource
-from mood_pkg.study.plan import by_shard, keys, outputs, plan_detector, snapshot
+from mood_pkg.study.plan import by_shard, framing_key, keys, outputs, plan_detector, snapshot
 from mood_pkg.study.stages import Job, Plan, key_of
 from mood_pkg.study.survey import check_names
 
@@ -56,7 +56,10 @@ def survey_recordings(path: Path, config: Config) -> tuple[Corpus, list[Track]]:
     tracks = splits.assign([track for track in corpus.tracks if track.source], data)[None]
     sizes = Counter(track.split for track in tracks)
     if empty := [split for split in SPLITS if not sizes[split]]:
-        what = f"the {' and the '.join(empty)} split is empty. The valence study needs three subjects or more."
+        what = (
+            f"the {' and the '.join(empty)} split is empty. The valence study needs three "
+            "subjects or more."
+        )
         corpus.report(Severity.TOO_FEW, path, what)
     # The paper protocol calibrates on whole runs of 50 frames: a quarter of each recording's.
     runs = [track.frames // 50 for track in tracks if track.split == "test"]
@@ -65,7 +68,10 @@ def survey_recordings(path: Path, config: Config) -> tuple[Corpus, list[Track]]:
         and runs
         and sum(max(1, round(x / 4)) for x in runs if x > 1) < 2
     ):
-        what = "the test recordings are too short for the paper protocol. Set valence.protocols: [independent]."
+        what = (
+            "the test recordings are too short for the paper protocol. Set valence.protocols: "
+            "[independent]."
+        )
         corpus.report(Severity.TOO_FEW, path, what)
     return corpus, tracks
 
@@ -87,6 +93,7 @@ class ValencePlanner:
             number: self.shard(number, members)
             for number, members in by_shard(tracks, config.data.shards).items()
         }
+        self.tracks = tracks
         self.labels = snapshot(tracks, _ratings_key(tracks))
         # The networks depend on nothing of the test subjects'.
         taught = [track for track in tracks if track.split != "test"]
@@ -173,12 +180,18 @@ class ValencePlanner:
             "dimension": self.settings.dimension,
             "corpus": self.corpus.kind,
             "caveats": self.corpus.caveats,
-            "left_out": [x.row() for x in self.corpus.problems],
+            "problems": [x.row() for x in self.corpus.problems],
+            "labels": self.labels,
+            "shards": outputs(*self.shards.values()),
             "synthetic": self.corpus.synthetic,
         }
         key = key_of("valence_table", args, keys(*fits))
         return self.plan.add(
-            "valence_table", key, "results/tables/valence.json", outputs(*fits), **args
+            "valence_table",
+            key,
+            "results/tables/valence.json",
+            outputs(*fits, *self.shards.values()),
+            **args,
         )
 
     def export(self) -> Job:
@@ -188,16 +201,19 @@ class ValencePlanner:
             "corpus": self.corpus.kind,
             "synthetic": self.corpus.synthetic,
             "dimension": self.settings.dimension,
-            "template": self.template,
             "cnn": self.settings.cnn,
         }
+        measured = self.settings.cropped and not self.corpus.synthetic
+        crops = [track.path for track in self.tracks if measured and track.split != "test"]
         return self.plan.add(
             "export_valence",
-            key_of("export_valence", about, keys(*fits)),
+            key_of("export_valence", about, keys(*fits), self.template, framing_key(crops)),
             "results/models/valence/model.json",
             outputs(*fits, *networks),
             fits=outputs(*fits),
             networks=[path.parent for path in outputs(*networks)],
+            template=self.template,
+            crops=crops,
             about=about,
         )
 

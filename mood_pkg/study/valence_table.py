@@ -4,8 +4,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from mood_pkg import files
+from mood_pkg.errors import Problem, Severity
+from mood_pkg.labels.index import SPLITS, load_tracks
+from mood_pkg.labels.rated import load_rated
+from mood_pkg.store.recordings import open_recordings
+from mood_pkg.store.shards import open_shards
 from mood_pkg.study.render import publish, score
+from mood_pkg.study.summary import ingest_problems
 
 _SCORES = "rmse", "cc", "ccc"
 _PROTOCOLS = {
@@ -31,16 +39,42 @@ def _figures(fit: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _account(
+    labels: Path, shards: list[Path]
+) -> tuple[list[list[Any]], list[tuple[str, str, str]]]:
+    """Each split's subjects, recordings, rated frames, and their mean and spread; and what is amiss."""
+    tracks, stored, recordings = load_tracks(labels), open_shards(shards), open_recordings(shards)
+    rated, problems = load_rated(labels, {name: len(x.rows) for name, x in recordings.items()}), []
+    for track, used in zip(tracks, rated, strict=True):
+        problems += ingest_problems(track.name, stored[track.name], track.source_frames)
+        known = np.isfinite(used.ratings)
+        if held := (known & ~recordings[track.name].fresh).sum():
+            what = f"{held} of {known.sum()} rated frames show no face, and use the last one seen."
+            problems.append(Problem(Severity.NOTE, track.name, what))
+        if (beyond := track.frames - len(known)) > 2:
+            what = f"{beyond} ratings lie beyond the end of the video."
+            problems.append(Problem(Severity.LEFT_OUT, track.name, what))
+    rows = []
+    for split in SPLITS:
+        own = [x for x in rated if x.split == split]
+        values = np.concatenate([x.ratings[np.isfinite(x.ratings)] for x in own])
+        sizes = len({x.subject for x in own}), len(own), len(values)
+        rows.append([split, *sizes, score(values.mean()), score(values.std())])
+    return rows, [problem.row() for problem in problems]
+
+
 def write_valence_table(
     out: Path,
     rows: list[tuple[str, str, Path]],
     dimension: str,
     corpus: str,
     caveats: list[str],
-    left_out: list[tuple[str, str, str]],
+    problems: list[tuple[str, str, str]],
+    labels: Path,
+    shards: list[Path],
     synthetic: bool,
 ) -> dict[str, Any]:
-    records = [
+    records: list[dict[str, Any]] = [
         {"dimension": dimension, "protocol": protocol, "features": title}
         | _figures(files.read_json(path))
         for protocol, title, path in rows
@@ -61,10 +95,13 @@ def write_valence_table(
     ]
     notes = [
         f"The first three scores are means over {records[0]['test_recordings']} test recordings; "
-        "the pooled ones take all of their frames together.",
+        "the pooled ones take all of their frames together. A constant has no CC, and counts in no "
+        "mean of it. The networks have one seed, and there are no intervals.",
         " ".join(_PROTOCOLS[name] for name in dict.fromkeys(x["protocol"] for x in records)),
         *caveats,
     ]
     title = f"Frame-by-frame {dimension} from face and voice"
     record = publish(out, records, title, header, body, notes, synthetic)
-    return record | {"corpus": corpus, "fits": [path for *_, path in rows], "left_out": left_out}
+    splits, found = _account(labels, shards)
+    fits = [path for *_, path in rows]
+    return record | {"corpus": corpus, "fits": fits, "splits": splits, "left_out": problems + found}

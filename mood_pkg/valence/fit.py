@@ -121,6 +121,18 @@ class Search:
         return delay, self.settings.smoothing[errors.argmin()]
 
 
+def _tune(
+    features: Features, frames: protocols.Frames, settings: SvrSearch, select: bool
+) -> tuple[Search, Choice, dict[int, float]]:
+    counts, ranking = [features.width], np.arange(features.width)
+    if select:
+        counts = sorted({min(count, features.width) for count in settings.features})
+        sample = thin(frames.rank, _RANK_ROWS)
+        ranking = MRMR(counts[-1]).fit(features.take(sample), features.ratings[sample]).selected_
+    search = Search(features, frames, settings, ranking)
+    return search, *search.choose(counts)
+
+
 def _regress(
     out: Path,
     features: Features,
@@ -129,14 +141,15 @@ def _regress(
     method: str,
     test: np.ndarray,
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    counts, ranking = [features.width], np.arange(features.width)
-    if method != "unselected":
-        counts = sorted({min(count, features.width) for count in settings.features})
-        sample = thin(frames.rank, _RANK_ROWS)
-        ranking = MRMR(counts[-1]).fit(features.take(sample), features.ratings[sample]).selected_
-    search = Search(features, frames, settings, ranking)
-    choice, curve = search.choose(counts)
-    delay, smoothing = search.compensation(choice) if method == "compensated" else (0, 0)
+    search, choice, curve = _tune(features, frames, settings, method != "unselected")
+    delay = smoothing = 0.0
+    if method == "compensated":
+        trained, its_choice = search, choice
+        if np.isin(frames.fit, test).any():  # under either protocol, training subjects choose these
+            trained, its_choice, _ = _tune(
+                features, protocols.independent(features.rated), settings, True
+            )
+        delay, smoothing = trained.compensation(its_choice)
     regressor = search.fit(frames.fit, settings.fit_rows, choice, delay)
     with files.atomic(weights := out.with_suffix(".safetensors")) as partial:
         partial.write_bytes(save(regressor.arrays()))

@@ -62,6 +62,9 @@ class MRMR(SelectorMixin, BaseEstimator):
     features in the order picked, and `relevance_` holds every feature's, in nats.
     """
 
+    selected_: np.ndarray
+    relevance_: np.ndarray
+
     def __init__(self, k: int = 10, bins: int = 10) -> None:
         self.k, self.bins = k, bins
 

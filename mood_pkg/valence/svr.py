@@ -1,9 +1,9 @@
 """Support vector regression on standardised features, kept as plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
-from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVR
 
 
@@ -15,10 +15,19 @@ class Choice:
     gamma: float
 
 
-def _kernel(choice: Choice, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return pairwise_kernels(
-        a, b, choice.kernel, filter_params=True, gamma=choice.gamma, degree=2, coef0=1
-    )
+def _kernel(choice: Choice, a: np.ndarray, b: np.ndarray, b_squares: np.ndarray) -> np.ndarray:
+    """scikit-learn's would check and square all support vectors again for every live frame."""
+    products = a @ b.T
+    if choice.kernel == "linear":
+        return products
+    if choice.kernel == "poly":
+        products *= choice.gamma
+        products += 1
+        return np.square(products, out=products)
+    products -= b_squares / 2
+    products -= np.square(a).sum(1, keepdims=True) / 2
+    products *= 2 * choice.gamma
+    return np.exp(products, out=products)
 
 
 @dataclass(frozen=True)
@@ -42,19 +51,25 @@ class Regressor:
         scale = np.where(spread > 1e-9, 1 / spread.clip(1e-9), 0) / np.sqrt(len(columns))
         x, unit = (x - centre) * scale, y.std() or 1
         svr = SVR(kernel="precomputed", C=choice.cost, epsilon=epsilon)
-        svr.fit(_kernel(choice, x, x), (y - y.mean()) / unit)
+        svr.fit(_kernel(choice, x, x, np.square(x).sum(1)), (y - y.mean()) / unit)
         bias = svr.intercept_ * unit + y.mean()
         return cls(choice, columns, centre, scale, x[svr.support_], svr.dual_coef_[0] * unit, bias)
+
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        return np.square(self.support).sum(1)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         out = np.full(len(x), self.bias[0])
         for start in range(0, len(x) if len(self.support) else 0, 2048):
             part = (x[start : start + 2048, self.columns] - self.centre) * self.scale
-            out[start : start + 2048] += _kernel(self.choice, part, self.support) @ self.weights
+            out[start : start + 2048] += (
+                _kernel(self.choice, part, self.support, self._squares) @ self.weights
+            )
         return out.clip(-1, 1)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {name: np.ascontiguousarray(x) for name, x in vars(self).items() if name != "choice"}
+        return {x.name: np.ascontiguousarray(getattr(self, x.name)) for x in fields(self)[1:]}
 
 
 def smoothing_weight(step: float, seconds: float) -> float:
