@@ -90,6 +90,7 @@ siamese:
   cross_entropy_weight: 0.5
   # Pairs on which its accuracy is measured.
   test_pairs: 20000
+  # Of its training. Δ is always computed in fp32.
   precision: auto
   seed: 0
 

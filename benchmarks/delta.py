@@ -1,10 +1,12 @@
 """Δ labels for the whole sweep with EmoFAN: each frame once, against two passes for every label.
 
-EmoFAN's weights are not ours to ship, so it has random ones, and its head is trained on drawn
-faces. Labels near the head's boundary, which rounding can flip, then do occur.
+EmoFAN's weights are not ours to ship, so it has random ones, and its head is trained on blocks
+of colour. Labels near the head's boundary, which rounding can flip, then do occur.
 """
 
+import copy
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ from mood_pkg.models.mood import to_input
 from mood_pkg.models.siamese import SiameseNet
 from mood_pkg.store.shards import StoredTrack
 from mood_pkg.training.delta import embed_all, label_pairs, needed_rows
-from mood_pkg.training.device import Compute, choose
+from mood_pkg.training.device import choose
 
 SWEEP = [Clips(n, 100, 3) for n in (3, 5, 7, 9)] + [Clips(5, t, 3) for t in (50, 150, 200)]
 _TRACK, _SAMPLE = 4800, 192  # Aff-Wild2's mean track, and the frames that are really embedded
@@ -69,20 +71,22 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
         needed_rows(StoredTrack(frames, frames, frames[:0], frames, 1, [], 0), SWEEP, None, None)
     )
 
-    def embed(name: str, compute: Compute) -> float:
-        embed_all(net, images[:16], compute)
-        return seconds(lambda: kept.update({name: embed_all(net, images, compute)})) / _SAMPLE
+    def embed(name: str, work: Callable[[np.ndarray], np.ndarray]) -> float:
+        work(images[:16])
+        return seconds(lambda: kept.update({name: work(images)})) / _SAMPLE
 
-    with torch.no_grad():
-        stock = (
-            SiameseNet("emofan").encoder.to(memory_format=torch.contiguous_format).to(DEVICE).eval()
+    stock = copy.deepcopy(net.encoder).to(memory_format=torch.contiguous_format)
+
+    @torch.no_grad()
+    def plainly(pictures: np.ndarray) -> np.ndarray:
+        batches = (
+            to_input(torch.from_numpy(pictures)).contiguous().split(128 if DEVICE == "cuda" else 16)
         )
-        batch = torch.rand(
-            128 if DEVICE == "cuda" else 16, 3, EMOFAN_SIZE, EMOFAN_SIZE, device=DEVICE
-        )
-        plain = 2 * labels * seconds(lambda: stock(batch).cpu(), 3, warm_up=1) / len(batch)
-    ours = needed * embed("ours", choose(DEVICE, options.precision))
-    embed("exact", choose(DEVICE, "fp32"))
+        return torch.cat([stock(batch.to(DEVICE)).cpu() for batch in batches]).numpy()
+
+    plain = 2 * labels * embed("exact", plainly)
+    compute = choose(DEVICE, "fp32")
+    ours = needed * embed("ours", lambda pictures: embed_all(net, pictures, compute))
     _train_head(net, kept["exact"][: _SAMPLE // 2], classes[: _SAMPLE // 2])
     pairs = np.random.default_rng(0).integers(_SAMPLE // 2, _SAMPLE, (labels, 2))
     ours += seconds(lambda: label_pairs(net.head, kept["ours"], pairs))

@@ -1,4 +1,4 @@
-"""Live valence at full width, on 720p with sound, fed through a pipe at 25 fps. Weights are random."""
+"""Live valence at full width, on 720p with sound, piped in at 25 fps. Weights are random."""
 
 import json
 import subprocess

@@ -38,7 +38,7 @@ def _simulate(rng: np.random.Generator, subjects: int, seeds: int, seed_noise: f
 
 
 def coverage(studies: int, seeds: int, seed_noise: float) -> dict[str, float]:
-    """With 70 subjects: for a score, and for a paired gain. The truth is of endless subjects and seeds."""
+    """For a score and a paired gain, with 70 subjects. The truth is of endless ones and seeds."""
     rng = np.random.default_rng(0)
     truth = np.mean(
         [

@@ -21,7 +21,7 @@ from mood_pkg.training.mood import MoodTask, open_feed
 
 
 def uncached(index_file: Path, ours: bool) -> float:
-    """Clips a second when the cache is emptied before each batch: a store far larger than memory."""
+    """Clips a second when the cache is emptied before each batch, as a huge store would do."""
     index, rng = Index.load(index_file), np.random.default_rng(0)
     out, elapsed, batches = np.empty((128, 5, 64, 64, 3), np.uint8), 0.0, 0
     while elapsed < 4 and batches < 100:

@@ -1,4 +1,4 @@
-"""All 41 runs at full width, for 3 epochs. Ours really run; `plain` is summed from timed samples."""
+"""All 41 runs at full width, for 3 epochs. Ours really run; `plain` is summed from samples."""
 
 import sys
 import time

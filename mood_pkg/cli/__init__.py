@@ -72,7 +72,7 @@ def inspect(
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run() -> None:
-    """Run the workflow in the current folder. Takes Snakemake's options, such as -n or --profile."""
+    """Run the workflow in the current folder. Takes Snakemake's options, such as -n."""
     from mood_pkg.cli.study import run_workflow
 
     run_workflow(sys.argv[sys.argv.index("run") + 1 :])

@@ -133,7 +133,7 @@ def read(
     if not set(columns) & set(sheet.columns):
         wanted = " or ".join(map(repr, columns))
         raise InputError(sheet.place(sheet.header_line), f"add a column {wanted}.")
-    corpus = Corpus("manifest", path, subjects_named="subject" in sheet.columns)
+    corpus = Corpus("own recordings", path, subjects_named="subject" in sheet.columns)
     locate = Locator(path.parent)
     try:
         for line, row in sheet.records():

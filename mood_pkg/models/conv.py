@@ -3,7 +3,7 @@
 Activations are 4D and channels-last, with the clips' frames along the batch. A GPU keeps each
 clip's frames together and calls cuDNN's 3D convolution. A CPU keeps each moment's frames
 together, so that a temporal tap is a 2D convolution of a slice. That also avoids oneDNN's bf16
-3D convolution, which gives garbage for the weights' gradient when a clip is shorter than the kernel.
+3D convolution, whose weight gradient is garbage when a clip is shorter than the kernel.
 """
 
 import math
@@ -44,7 +44,7 @@ def _patches(side: int, kernel: int, stride: int) -> Tensor:
 
 
 def _conv2d(x: Tensor, weight: Tensor, stride: int) -> Tensor:
-    """Channels come last in `x`, in the result, and in `weight` (outputs × side × side × inputs)."""
+    """Channels come last in `x`, the result and `weight` (outputs × side × side × inputs)."""
     side, kernel = x.shape[1], weight.shape[1]
     out = (side - 1) // stride + 1
     if kernel == 1:

@@ -209,7 +209,7 @@ def write_report(out: Path, records: list[Path], settings: Record, shards: list[
     costs, versions = _costs_and_versions()
     page = render(
         "study.html",
-        title=f"A study on {' and '.join(dict.fromkeys(corpora)).replace('manifest', 'own recordings')}",
+        title="A study on " + " and ".join(dict.fromkeys(corpora)),
         synthetic=synthetic and SYNTHETIC,
         finding=finding(tables),
         shared_notes=[note for note in shared if note != SYNTHETIC],

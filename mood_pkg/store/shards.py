@@ -66,7 +66,7 @@ def gather(
 
 
 def staged(path: Path, folder: Path | None) -> Path:
-    """A copy of a store file on a node's own disk. Its name is its contents' key, so runs share it."""
+    """A copy of a store file on a node's own disk. Its name is its key, so runs share it."""
     if folder is None:
         return path
     copy = folder / f"mood-{os.getuid()}" / path.name

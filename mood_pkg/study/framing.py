@@ -27,7 +27,7 @@ def _sample(track: Path) -> Iterator[np.ndarray | None]:
 
 
 def measure_template(tracks: list[Path], detector: Detector) -> np.ndarray | None:
-    """The mean landmarks of some ready-made crops, in folders or videos; None if most show no face."""
+    """The mean landmarks of ready-made crops, in folders or videos; None if most show no face."""
     chosen = (tracks[at] for at in spread(len(tracks), _SAMPLED_TRACKS))
     crops = [resize(x, CROP_SIZE) for track in chosen for x in _sample(track) if x is not None]
     found = []

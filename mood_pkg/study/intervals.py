@@ -48,7 +48,7 @@ def interval(
     if variance > 1e-20:
         freedom = variance**2 / sum(part**2 / free for part, free in parts)
         reach = float(stdtrit(freedom, 0.975) * np.sqrt(variance))
-    # Resampling cannot see subjects unlike those that were tested, so few or alike ones need bounds.
+    # Resampling cannot see subjects unlike those tested, so few or alike ones need bounds.
     if baseline is None:  # Clopper and Pearson's, for a score that is perfect on all of them
         return max(0, min(mean - reach, 0.025 ** (1 / effective))), min(1, mean + reach)
     low, high = max(-1, mean - reach), min(1, mean + reach)

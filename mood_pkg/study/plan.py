@@ -48,7 +48,7 @@ def snapshot(tracks: list[Track], key: str) -> Path:
 
 
 def framing_key(crops: list[Path]) -> tuple[bool, bool]:
-    """Ready-made crops' framing is measured if the detector can be had, so naming it exports anew."""
+    """Crops' framing is measured if a detector can be had, so naming one exports anew."""
     return bool(crops), bool(crops and os.environ.get("MOOD_FACE_MODEL"))
 
 
@@ -167,7 +167,7 @@ class MoodPlanner:
 
     @cached_property
     def embeddings(self) -> dict[Clips, list[Path]]:
-        """For each setting, a file a shard. Files that exist keep serving the settings they cover."""
+        """For each setting, a file a shard. Those that exist keep serving their settings."""
         folder, siamese_key, needs, _ = self.siamese
         wanted = dict.fromkeys(
             x.clips for x in self.setup.runs if x.delta in ("siamese", "shuffled")

@@ -42,7 +42,7 @@ def _figures(fit: dict[str, Any]) -> dict[str, Any]:
 def _account(
     labels: Path, shards: list[Path]
 ) -> tuple[list[list[Any]], list[tuple[str, str, str]]]:
-    """Each split's subjects, recordings, rated frames, and their mean and spread; and what is amiss."""
+    """Each split's size and its ratings' mean and spread; and what is amiss."""
     tracks, stored, recordings = load_tracks(labels), open_shards(shards), open_recordings(shards)
     rated, problems = load_rated(labels, {name: len(x.rows) for name, x in recordings.items()}), []
     for track, used in zip(tracks, rated, strict=True):

@@ -24,7 +24,7 @@ from mood_pkg.training.siamese import embed
 def needed_rows(
     stored: StoredTrack, settings: list[Clips], rate: float | None, fps: float | None
 ) -> np.ndarray:
-    """The rows that begin or end a clip. Ratings are ignored, so editing one embeds nothing anew."""
+    """The rows that begin or end a clip. Ratings are ignored, so an edit embeds nothing anew."""
     if not len(stored.frames):
         return np.zeros(0, int)
     frames = int(stored.frames[-1]) + 1
@@ -44,7 +44,7 @@ def embed_all(net: SiameseNet, images: Iterable[np.ndarray], compute: Compute) -
     images, parts = iter(images), [torch.zeros(0, EMBEDDING, device=compute.device)]
     for first in images:
         # On a CPU, a batch is as many pixels as stay in the cache.
-        size = 128 if compute.device.type == "cuda" else max(1, 2**19 // len(first) ** 2)
+        size = 128 if compute.device.type == "cuda" else max(1, 2**18 // len(first) ** 2)
         parts.append(embed(net, np.stack([first, *itertools.islice(images, size - 1)]), compute))
     return torch.cat(parts).cpu().numpy()
 
@@ -65,7 +65,7 @@ def write_embeddings(
     from mood_pkg.store.ingest import reread  # the rest of this module runs without PyAV
 
     recipe = files.read_json(siamese / files.RECORD)["settings"]
-    compute, net = choose(device, recipe["precision"]), SiameseNet(recipe["encoder"])
+    compute, net = choose(device, "fp32"), SiameseNet(recipe["encoder"])
     net.load_state_dict(load_file(siamese / files.WEIGHTS))
     net.to(compute.device).eval()
     stored = open_shards([shard])

@@ -156,7 +156,7 @@ def train_mood(
 
     teaches = run.model == "ResMoodEmo" and run.delta != "shuffled" and not run.training.augment
     logits = {split: task.logits(split).cpu() for split in SPLITS[0 if teaches else 1 :]}
-    # With the validation clips' moods and tracks, an exported model can be calibrated from this alone.
+    # With these, an exported model can be calibrated from this file alone.
     held = {
         f"validation_{x}": torch.from_numpy(getattr(index, x)[task.ids["validation"]])
         for x in ("mood", "track")

@@ -51,8 +51,8 @@ class ByClass:
 
 @torch.no_grad()
 def embed(net: SiameseNet, images: np.ndarray, compute: Compute) -> Tensor:
-    with compute.autocast():
-        return net.encoder(to_input(compute.send(images))).float()
+    """Always in fp32: bf16's rounding can flip a label in a hundred."""
+    return net.encoder(to_input(compute.send(images)))
 
 
 class SiameseTask:

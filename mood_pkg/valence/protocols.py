@@ -27,7 +27,7 @@ def _each_frame(rated: list[Rated], fact: str) -> np.ndarray:
 
 
 def independent(rated: list[Rated]) -> Frames:
-    """Folds hold out only subjects that the CNNs never saw, and never fit on one that they hold out."""
+    """A fold holds out only subjects that the CNNs never saw, and fits on none of them."""
     known = np.isfinite(np.concatenate([x.ratings for x in rated]))
     split, subject = _each_frame(rated, "split"), _each_frame(rated, "subject")
     train, tuning, test = (
