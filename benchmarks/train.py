@@ -3,6 +3,8 @@
 import itertools
 from argparse import Namespace
 from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -61,6 +63,14 @@ def tuned(
     return _pace(Tuned(run, size, *mix).step, run, repeats)
 
 
+def _tuned_alone(*arguments: Any) -> float:
+    """oneDNN's bf16 Conv3d can crash on these shapes; a mix that does so three times gets 0."""
+    for _ in range(3):
+        with suppress(BrokenProcessPool):
+            return alone(tuned, *arguments)
+    return 0
+
+
 def matrix_gflops(bf16: bool) -> float:
     a = torch.randn(4096, 4096, device=DEVICE).to(torch.bfloat16 if bf16 else torch.float32)
     return 2 * 4096**3 / 1e9 / seconds(lambda: (a @ a).sum().item(), 5, warm_up=1)
@@ -70,7 +80,7 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     bf16 = options.precision == "bf16" or (options.precision == "auto" and has_bf16(DEVICE))
     compiling = (False, True) if options.compile or DEVICE == "cuda" else (False,)
     mixes = {
-        mix: alone(tuned, BASE, 64, mix, 5)
+        mix: _tuned_alone(BASE, 64, mix, 5)
         for mix in itertools.product([bf16], (True, False), compiling)
     }
     best = max(mixes, key=mixes.__getitem__)
@@ -82,11 +92,13 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
         "tuned": mixes[best],
     }
     if DEVICE == "cpu":  # no part of PyTorch, but anyone could add it
-        paces["tuned with our allocator setting"] = alone(tuned, BASE, 64, best, 5, True)
+        paces["tuned with our allocator setting"] = _tuned_alone(BASE, 64, best, 5, True)
     result = {
         "device": DEVICE,
         "precision": "bf16" if bf16 else "fp32",
-        "ratios": {name: paces["ours"] / pace for name, pace in paces.items() if name != "ours"},
+        "ratios": {
+            name: paces["ours"] / pace for name, pace in paces.items() if name != "ours" and pace
+        },
         "clips_per_second": paces,
         "tuned_mixes": {
             f"channels_last={x}, compiled={y}": pace for (_, x, y), pace in mixes.items()
@@ -97,8 +109,12 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
         pace = alone(
             ours, other, random_store(scratch, 10, 1000, other.clips, size), options.precision, 3
         )
+        # If the best mix only crashes here, fp32 is the fastest that works.
+        theirs = _tuned_alone(other, size, best, 3)
+        name += "" if theirs else ", tuned in fp32"
+        theirs = theirs or _tuned_alone(other, size, (False, *best[1:]), 3)
         result[name] = {
             "clips_per_second": pace,
-            "over_tuned": pace / alone(tuned, other, size, best, 3),
+            "over_tuned": pace / theirs,
         }
     return result
