@@ -107,6 +107,19 @@ def test_row_k_meets_image_k_and_a_corrupt_image_is_a_gap(tmp_path):
     assert stored.unreadable == ["00009.jpg"]
 
 
+def test_links_are_followed_but_not_in_circles(tmp_path):
+    root = affwild2(tmp_path / "corpus")
+    (root / "cropped_aligned").rename(tmp_path / "elsewhere")
+    for name, target in {
+        "cropped_aligned": tmp_path / "elsewhere",
+        "again": root,
+        "a": ABAW3[0].split("/")[0],
+    }.items():
+        (root / name).symlink_to(target)
+    found = surveyed(root)
+    assert (len(found.tracks), reported(found.corpus)) == (5, [])
+
+
 def test_expressions_are_found_in_the_other_split(tmp_path):
     found = surveyed(affwild2(tmp_path))
     assert found.counts(Clips(3, 5, 1), only_true_delta=True).tolist() == [0, 0, 3, 0, 0]

@@ -35,7 +35,7 @@ def _is_crop_root(folder: Path) -> bool:
 def _annotations(corpus: Corpus, found: list[Path], task: set[str]) -> list[tuple[str, Path]]:
     sets: dict[str, Path] = {}
     for split, folder in _split_folders(found, task):
-        if sets.setdefault(split, folder) != folder:
+        if not sets.setdefault(split, folder).samefile(folder):
             what = f"and {sets[split]} are two editions of one set. Move one out of {corpus.root}."
             corpus.report(Severity.WRONG, folder, what)
     return [(split, path) for split, folder in sets.items() for path in files(folder, {".txt"})]
@@ -58,10 +58,8 @@ def read(root: Path, found: list[Path]) -> Corpus:
         corpus.report(Severity.WRONG, root, what)
     for split, path in rated:
         name, places = path.stem, crops.get(path.stem, [])
-        if len(places) > 1:
-            corpus.report(
-                Severity.WRONG, places[0], f"is also at {places[1]}. Keep one of the two."
-            )
+        if other := next((x for x in places[1:] if not x.samefile(places[0])), None):
+            corpus.report(Severity.WRONG, places[0], f"is also at {other}. Keep one of the two.")
         video = re.sub(r"_(left|right)$", "", name)
         folder = places[0] if places else root / "cropped_aligned" / name
         track = Track(name, folder, str(path), subject=video, recording=video, split=split)

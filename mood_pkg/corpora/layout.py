@@ -38,8 +38,8 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def folders(root: Path) -> list[Path]:
-    """`root` and every folder below it, each once, through links too."""
-    found, seen = [root], {root.resolve()}
+    """`root` and every folder below it, through links too, except those that loop."""
+    found = [root]
     for folder in found:
         try:
             below = _subfolders(folder)
@@ -47,10 +47,7 @@ def folders(root: Path) -> list[Path]:
             if folder.name == "lost+found":
                 continue
             raise
-        for child in below:
-            if (real := child.resolve()) not in seen:
-                seen.add(real)
-                found.append(child)
+        found += (x for x in below if not (x.is_symlink() and any(map(x.samefile, x.parents))))
         if len(found) > MAX_FOLDERS:
             raise InputError(root, f"holds over {MAX_FOLDERS:,} folders. Name the corpus's own.")
     return found
