@@ -4,19 +4,23 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from joblib import Parallel, delayed
+
 from mood_pkg import files
 from mood_pkg.corpora.tracks import Corpus, Source, Track
 from mood_pkg.errors import InputError, Problem, Severity
-from mood_pkg.media.crops import list_crops
+from mood_pkg.media.crops import Crops, outline_crops
 from mood_pkg.media.video import UnreadableVideo, VideoInfo, probe
 
 _ROWS_SLACK = 2  # Aff-Wild2's own rows differ from its frames by this much
 _OTHER_RATE = 1.5
+_FEW_FOLDERS = 200
 
 
-def _look_at_crops(track: Track) -> Problem | None:
-    crops = list_crops(track.path)
-    if not crops.names:
+def _look_at_crops(track: Track, crops: Crops | Problem) -> Problem | None:
+    if isinstance(crops, Problem):
+        return crops
+    if not len(crops.frames):
         return Problem(Severity.LEFT_OUT, track.name, f"{track.path} holds no numbered pictures.")
     track.source = Source(track.name, track.path, "crops", crops.fingerprint)
     track.faces, track.source_frames = crops.frames, int(crops.frames[-1]) + 1
@@ -57,12 +61,18 @@ def _compare_rows(track: Track, cut_short: bool = False) -> Problem | None:
 def look_at_sources(corpus: Corpus, cache: Path | None) -> None:
     """Fill in each track's source. `cache` spares counting a video's frames again."""
     probes = files.read_record(cache) if cache else {}
-    known = len(probes)
+    known, workers = len(probes), min(8, os.cpu_count() or 1)
+    folders = [track.path for track in corpus.tracks if track.path.is_dir()]
+    # Every crop is looked at, so that none changes unnoticed. For millions, that needs processes.
+    listed = Parallel(workers if len(folders) > _FEW_FOLDERS else 1)(
+        map(delayed(outline_crops), folders)
+    )
+    crops = dict(zip(folders, listed, strict=True))
 
     def look(track: Track) -> Problem | None:
         try:
-            if track.path.is_dir():
-                return _look_at_crops(track)
+            if track.path in crops:
+                return _look_at_crops(track, crops[track.path])
             return _look_at_video(track, probes) if track.path.exists() else None
         except UnreadableVideo as error:
             return Problem(Severity.LEFT_OUT, track.name, str(error))
@@ -70,7 +80,7 @@ def look_at_sources(corpus: Corpus, cache: Path | None) -> None:
             return error.problem
 
     # Threads hide a network disk's latency.
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         corpus.problems += filter(None, pool.map(look, corpus.tracks))
     if cache and len(probes) > known:
         files.write_json(cache, probes)

@@ -2,12 +2,12 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from mood_pkg.errors import InputError
+from mood_pkg.errors import InputError, Problem
 from mood_pkg.files import digest, stamp
 from mood_pkg.media.images import SUFFIXES
 from mood_pkg.media.video import MAX_FRAMES
@@ -48,3 +48,11 @@ def list_crops(folder: Path) -> Crops:
         both = " and ".join(names[twice[0] : twice[0] + 2])
         raise InputError(folder, f"{both} have one number. Keep one picture for each frame.")
     return Crops(list(names), frames, digest(frames, np.array(sizes), np.array(times)))
+
+
+def outline_crops(folder: Path) -> Crops | Problem:
+    """Without the names, which are slow to pass between processes."""
+    try:
+        return replace(list_crops(folder), names=[])
+    except InputError as error:
+        return error.problem
