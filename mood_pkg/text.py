@@ -13,7 +13,7 @@ from mood_pkg.errors import InputError
 MAX_BYTES = 256 * 2**20
 _HEADER_WITHIN = 50  # lines
 _SEPARATORS = ",;\t|"
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:

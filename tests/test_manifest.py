@@ -95,6 +95,7 @@ def test_ratings_read_alike_however_they_are_saved(tmp_path, content):
     [
         ("valence,arousal\n0.1,0\n0,25,0,1\n", "line 3: has 4 cells under 2 column names"),
         ("valence\n0.1\nhigh\n", "line 3: valence must be a number, not 'high'"),
+        ("valence,arousal\n,(a.u.)\n0.1,0\n", "line 2: valence must be a number"),
         ("0.1,0.2\n0.1,0.2\n", "no header with a column 'valence'"),
         ("0,1\n1,0\n", "no header with a column 'valence'"),
         ("arousal\n0.1\n", "no header with a column 'valence'"),

@@ -128,6 +128,7 @@ def clean(
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (UserError, OSError) as error:

@@ -22,8 +22,8 @@ def plain(name: str) -> str:
 
 
 def fold(name: str) -> str:
-    """A name as a person reads it: case and the encoding of accents do not count."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """A name as a person reads it: case, and how accents and spaces are encoded, do not count."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _subfolders(folder: Path) -> list[Path]:

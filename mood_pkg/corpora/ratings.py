@@ -38,9 +38,11 @@ def numbers(sheet: Sheet, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     rows = []
     for line, cells in sheet.rows():
         try:
+            if not rows and not cells[places[0]].strip():  # units here would pass for a frame
+                list(map(number, cells))
             rows.append([line, *(number(cells[place]) for place in places)])
         except ValueError:
-            shown = ", ".join(repr(cells[place][:40]) for place in places)
+            shown = repr(sheet.separator.join(cells).strip()[:60])
             what = f"{' and '.join(names)} must be a number, not {shown}. Mend or remove the line."
             raise InputError(sheet.place(line), what) from None
     table = np.array(rows, np.float64).reshape(-1, len(names) + 1)
