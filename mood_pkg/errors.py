@@ -1,7 +1,7 @@
 """What can be wrong with a user's input, and how it is told."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 
@@ -31,6 +31,16 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.severity.value}: {self.where}: {self.what}"
+
+
+@dataclass
+class Findings:
+    """Gathers problems, so that a user sees all of them at once."""
+
+    problems: list[Problem] = field(default_factory=list, kw_only=True)
+
+    def report(self, severity: Severity, where: object, what: str) -> None:
+        self.problems.append(Problem(severity, str(where), what))
 
 
 class InputError(UserError):

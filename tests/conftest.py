@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from mood_pkg.corpora.synthetic.write import write_affectnet, write_affwild2
-from tests.helpers import ROOT, Study, mood
+from tests.helpers import ROOT, Study, install, run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150)
 settings.load_profile("seeded")
@@ -49,10 +49,12 @@ def corpora(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    """The demo, run once as a user would, with no model at hand."""
-    folder = Path(os.environ.get("MOOD_TEST_DEMO") or tmp_path_factory.mktemp("demo") / "demo")
-    study = Study(folder)
-    study.printed = mood("demo", folder, env={"MOOD_FACE_MODEL": "", "HF_HUB_OFFLINE": "1"}).stdout
+    """The demo, run once from an installed wheel, with no model at hand."""
+    folder = tmp_path_factory.mktemp("demo")
+    study, offline = Study(folder / "demo"), {"MOOD_FACE_MODEL": "", "HF_HUB_OFFLINE": "1"}
+    study.printed = run(
+        install(folder / "env", "wheel"), "demo", study.folder, env=offline, cwd=folder
+    ).stdout
     return study
 
 

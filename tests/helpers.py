@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import site
 import subprocess
 import sys
 import time
@@ -165,3 +166,16 @@ def write_video(
             container.mux(video.encode(frame))
         container.mux(video.encode())
     return path
+
+
+def install(folder, source):
+    """`mood` in a new environment, which borrows the dependencies but cannot see the checkout."""
+    run(sys.executable, "-m", "venv", folder)
+    packages = next(folder.glob("lib/*/site-packages"))
+    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
+    package = f"git+file://{ROOT}"
+    if source == "wheel":
+        run(folder / "bin/pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+        package = next(folder.glob("*.whl"))
+    run(folder / "bin/pip", "install", "--no-deps", "--ignore-installed", package)
+    return folder / "bin/mood"

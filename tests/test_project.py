@@ -2,8 +2,6 @@
 
 import ast
 import re
-import site
-import sys
 import types
 
 import pytest
@@ -13,7 +11,7 @@ from mood_pkg.config import settings
 from mood_pkg.config.load import load
 from mood_pkg.corpora import read
 from mood_pkg.models.mood import MoodNet
-from tests.helpers import ROOT, Study, run, surveyed, write_crops
+from tests.helpers import ROOT, Study, install, run, surveyed, write_crops
 
 # Each may import only those after it.
 LAYERS = [
@@ -63,16 +61,7 @@ def test_the_documented_reader(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_works_when_installed_elsewhere(corpora, tmp_path, source):
-    """The new environment borrows the dependencies, but cannot see the checkout."""
-    run(sys.executable, "-m", "venv", tmp_path / "env")
-    (next(tmp_path.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(
-        site.getsitepackages()[0]
-    )
-    pip, mood, package = tmp_path / "env/bin/pip", tmp_path / "env/bin/mood", f"git+file://{ROOT}"
-    if source == "wheel":
-        run(pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
-        package = next(tmp_path.glob("*.whl"))
-    run(pip, "install", "--no-deps", "--ignore-installed", package)
+    mood = install(tmp_path / "env", source)
     run(mood, "init", "study", cwd=tmp_path)
     study = Study.small(tmp_path / "study", data={"corpus": corpora / "Aff-Wild2"})
     assert str(ROOT) not in run(mood, "run", "--printshellcmds", cwd=study.folder).text

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mood_pkg.corpora.layout import files, folders, plain
-from mood_pkg.errors import InputError, Problem, Severity
+from mood_pkg.errors import Findings, InputError, Severity
 from mood_pkg.files import digest, stamp
 from mood_pkg.media.images import SUFFIXES, five_of_68
 from mood_pkg.text import Sheet, find_sheet, read_lines
@@ -34,14 +34,10 @@ class FaceImage:
 
 
 @dataclass
-class FaceSet:
+class FaceSet(Findings):
     kind: str
     root: Path
     images: list[FaceImage] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-
-    def report(self, severity: Severity, where: object, what: str) -> None:
-        self.problems.append(Problem(severity, str(where), what))
 
     def add(self, path: Path, expression: str, test: bool, landmarks: np.ndarray | None) -> None:
         if path.is_file() and path.stat().st_size:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from mood_pkg.errors import Problem, Severity
+from mood_pkg.errors import Findings
 
 MOODS = ("negative", "neutral", "positive")  # a mood's class is its place here
 TICK = 0.04  # seconds from one timed rating to the next
@@ -53,17 +53,13 @@ class Track:
 
 
 @dataclass
-class Corpus:
+class Corpus(Findings):
     kind: str
     root: Path
     tracks: list[Track] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)  # printed under every table
     subjects_named: bool = False
     synthetic: bool = False
-
-    def report(self, severity: Severity, where: object, what: str) -> None:
-        self.problems.append(Problem(severity, str(where), what))
 
     def concluded(self) -> "Corpus":
         """Add what holds for any corpus, once its tracks are read."""
