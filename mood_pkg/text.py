@@ -44,6 +44,10 @@ def number(cell: str) -> float:
         return float(cell.replace(",", ".").replace("\u2212", "-"))
 
 
+def _column_name(cell: str) -> str:
+    return cell.strip(" \t\xa0#\ufeff").casefold()
+
+
 @dataclass(frozen=True)
 class Sheet:
     """A table's lower-case column names, and the lines below them."""
@@ -64,11 +68,11 @@ class Sheet:
         try:
             for cells in reader:
                 line, first = self.header_line + reader.line_num, line + 1
-                if line > first and self.separator in self.body[reader.line_num - 1]:
+                if line > first:
                     self._check_quotes(first, line)
                 if len(cells) != width:
                     cells = self._fit(first, cells)
-                if (cells[0][:1] > " " or "".join(cells).strip()) and cells[0][:2] != "# ":
+                if self._is_data(cells):
                     yield first, cells
         except csv.Error as error:
             raise InputError(
@@ -76,13 +80,18 @@ class Sheet:
             ) from None
 
     def _check_quotes(self, first: int, last: int) -> None:
-        # An unclosed quote would silently swallow the rows below it.
-        lines = self.body[first - self.header_line - 1 : last - self.header_line]
-        try:
-            next(csv.reader([x.rstrip() + "\n" for x in lines], delimiter=self.separator,
-                            skipinitialspace=True, strict=True))  # fmt: skip
-        except csv.Error:
-            raise InputError(self.place(first), "a quote opens here and is not closed.") from None
+        """A cell may have several lines, but a stray quote would silently swallow the rows below."""
+        below = self.body[first - self.header_line : last - self.header_line]
+        if any(line.count(self.separator) >= len(self.columns) - 1 for line in below):
+            what = "a quote opens here and is not closed in this row. Close or remove it."
+            raise InputError(self.place(first), what)
+
+    def _is_data(self, cells: list[str]) -> bool:
+        """Not empty, no comment, and not the header again, as when files were joined."""
+        if cells[0][:1].isdigit():
+            return True
+        names = list(map(_column_name, cells))
+        return any(names) and names != self.columns and cells[0][:2] != "# "
 
     def _fit(self, line: int, cells: list[str]) -> list[str]:
         width = len(self.columns)
@@ -105,13 +114,13 @@ def read_lines(path: Path, max_bytes: int = MAX_BYTES) -> list[str]:
 
 def find_sheet(path: Path, lines: list[str], key: str, known: Collection[str] = ()) -> Sheet | None:
     """The table whose header names `key`, below any title; None if there is no such header."""
-    found: list[tuple[int, Sheet]] = []
+    found: list[tuple[tuple[int, int], Sheet]] = []
     for at, line in enumerate(lines[:_HEADER_WITHIN]):
         if key not in line.casefold():
             continue
         for separator in _SEPARATORS + " ":
             cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
-            names = [cell.strip().lstrip("#").strip().casefold() for cell in cells]
+            names = list(map(_column_name, cells))
             named = [name for name in names if name == key or name in known]
             # A title such as "Valence ratings" must not pass for two columns.
             if key not in names or (separator == " " and len(named) < len(names)):
@@ -121,10 +130,11 @@ def find_sheet(path: Path, lines: list[str], key: str, known: Collection[str] = 
                 raise InputError(where, f"two columns are named {twice[0]!r}. Rename one.")
             # In a single column a comma can only be a decimal one.
             separator = separator if len(names) > 1 else ";"
-            found.append((len(named), Sheet(path, names, at + 1, separator, lines[at + 1 :])))
+            rank = len(named), sum(map(bool, names))
+            found.append((rank, Sheet(path, names, at + 1, separator, lines[at + 1 :])))
             break
-    # A title may be the key alone; the header is the last line that names the most columns.
-    return max(reversed(found), key=lambda pair: pair[0])[1] if found else None
+    # A title may be the key alone; the header is the first line that names the most columns.
+    return max(found, key=lambda pair: pair[0])[1] if found else None
 
 
 def read_sheet(path: Path, key: str, known: Collection[str]) -> Sheet:

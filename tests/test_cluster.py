@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.faults import checkpoint, driver, never_twice_at_once
-from tests.helpers import Study, run, wait_for
+from tests.helpers import Study, mood, run, wait_for
 
 PROFILES = ["slurm", "slurm-submitit"]
 drill = pytest.mark.drill
@@ -73,6 +73,13 @@ def test_only_trainings_ask_for_a_gpu_and_they_insist(corpora, slurm, tmp_path, 
         if (row := x.split("|"))[0] == str(tmp_path)
     ]
     assert ours == [("cpu", "04:00:00", False)] * 2 + [("gpu", "00:07:00", True)]
+
+
+def test_a_refused_job_shows_as_failed(prepared, slurm, tmp_path):
+    study = on_cluster(prepared(150)[0].copy(tmp_path / "study"), slurm)
+    study.set(resources={"gpu_jobs": {"partition": "nowhere"}})
+    study.run(*options("slurm-submitit"), "--retries", "0", ok=False)
+    assert "SLURM refused the job" in mood("status", study.folder).stdout
 
 
 @pytest.fixture(scope="module")

@@ -59,6 +59,8 @@ def folder(tmp_path):
         ),
         table(delimiter=";").replace("007;1;", ".\\007;+1,0;").replace("-1", "\u22121"),
         unicodedata.normalize("NFD", table()),
+        table(ROWS[:3]) + "\ufeff" + table([ROWS[0], ROWS[3]]),
+        table([[*row, "two\nlines" if at else "note"] for at, row in enumerate(ROWS)]),
     ],
 )
 def test_a_manifest_reads_alike_however_it_is_saved(folder, content):
@@ -139,6 +141,8 @@ def test_inspect_reports_every_problem_at_once(folder):
     ("content", "message"),
     [
         ("video,mood,Subject ID\n007,1,a", "column 'subject id' would be ignored"),
+        ("video,mood,set\n007,1,train", "column 'set' would be ignored"),
+        ('video,mood,note\n007,1,"tall\na b,1,5 ft 11"\n', "line 2: a quote opens here"),
         ("video,label\n007,1", "add a column 'mood' or 'valence'"),
         ("file,mood\n007,1", "no header with a column 'video'"),
         ('video,mood,note\n007,1,"open\na b,1,x\n', "line 2: a quote opens here and is not closed"),
@@ -174,6 +178,10 @@ def test_ratings_must_fit_the_frames(folder):
     assert "has 2 ratings for 8 frames" in reported(surveyed(path).corpus)[0]
     written(folder / "r.txt", "valence\n" + "0.5\n" * 3 + "\n" + "0.5\n" * 4)
     assert "only if their empty lines are frames" in reported(surveyed(path).corpus)[0]
+    written(folder / "r.txt", "valence,arousal\n,\n,\n" + "0.5,0\n" * 6)
+    assert "only if their empty lines are frames" in reported(surveyed(path).corpus)[0]
+    written(folder / "r.txt", "time,valence\n" + "".join(f"0.{x},0.5\n" for x in range(2, 8)))
+    assert "times start late or skip" in reported(surveyed(path).corpus)[0]
     written(folder / "r.txt", "valence\n" + "0.5\n" * 9)
     found = surveyed(path)
     assert (found.tracks[0].frames, found.counts(Clips(2, 4, 1))[0], found.corpus.problems) == (

@@ -141,6 +141,33 @@ def test_an_edited_prediction_never_reaches_a_table(study):
     assert study.pending() == {}
 
 
+def test_a_dry_run_leaves_a_running_studys_specs_alone(study):
+    specs = {path: path.read_bytes() for path in study.folder.glob("work/specs/*")}
+    shutil.rmtree(study.folder / "work/embeddings")
+    study.set(sweep={"t": [20, 12]}, resources={"checkpoint_seconds": 1}).pending()
+    assert all(path.read_bytes() == text for path, text in specs.items())
+
+
+def test_a_result_of_other_settings_is_never_read(study):
+    teacher = next(study.results.glob("runs/ResMoodEmo/*/delta-siamese/*/metrics.json"))
+    edit(teacher, json.loads(teacher.read_text())["key"], "0" * 16)
+    jobs = json.loads((study.folder / "work/plan.json").read_text())["jobs"]
+    command = (
+        sys.executable,
+        "-m",
+        "mood_pkg.study.job",
+        "local",
+        jobs["results/tables/models.json"]["spec"],
+    )
+    assert "is not the one that was planned" in run(*command, cwd=study.folder, ok=False).text
+    assert study.heavy() == {"train": 1, "distil": 1}
+
+
+def test_a_study_keeps_its_own_siamese_network_when_told_to_reuse_it(study):
+    study.set(siamese={"images": None, "trained": "results/siamese"}).run("--until", "embed")
+    assert (study.results / "siamese/weights.safetensors").exists()
+
+
 def test_each_table_is_a_target(corpora, tmp_path):
     study = Study.small(tmp_path, corpora, sweep={"tables": ["models", "frames", "delta_gt"]})
     listed = study.run("-n", "delta_gt").text

@@ -1,6 +1,7 @@
 """Lay a study's `config.yaml` over the root one, and check the result."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -229,7 +230,9 @@ def load(study: Path | None = None, overrides: Mapping[str, Any] | None = None) 
 def _anchored(config: Config, study: Path) -> Config:
     def anchor(section: Any) -> Any:
         paths = {k: v for k, v in vars(section).items() if isinstance(v, Path)}
-        return replace(section, **{k: study.absolute() / v.expanduser() for k, v in paths.items()})
+        return replace(
+            section, **{k: study.absolute() / os.path.expanduser(v) for k, v in paths.items()}
+        )
 
     lists = {k: v for k, v in vars(config.sweep).items() if isinstance(v, tuple)}
     distinct: dict[str, Any] = {k: tuple(dict.fromkeys(v)) for k, v in lists.items()}

@@ -65,7 +65,8 @@ def read(root: Path, found: list[Path]) -> Corpus:
         track = Track(name, folder, str(path), subject=video, recording=video, split=split)
         corpus.tracks.append(track)
         try:
-            track.valence = read_ratings(path).values
+            ratings = read_ratings(path)
+            track.valence, track.blank_rows = ratings.values, ratings.blank_rows
             _add_expressions(corpus, track, expressions.get(name, []))
         except InputError as error:
             corpus.problems.append(error.problem)

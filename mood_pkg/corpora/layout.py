@@ -9,7 +9,7 @@ from pathlib import Path
 from mood_pkg.errors import InputError
 
 MAX_FOLDERS = 200_000
-_LEAF_FILES = 200
+_LEAF_FILES, _CROP = 200, re.compile(r"\d+(\.jpg|_\w+\.npy)")
 
 
 def is_clutter(name: str) -> bool:
@@ -27,13 +27,14 @@ def fold(name: str) -> str:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    found = []
+    found: list[str] = []
+    crops = 0
     with os.scandir(folder) as entries:
-        for count, entry in enumerate(entries):
+        for entry in entries:
             if entry.is_dir():
                 found.append(entry.name)
-            elif count > _LEAF_FILES and not found and entry.name[:1].isdigit():
-                break  # numbered pictures: listing millions of them would take most of a dry run
+            elif not found and _CROP.fullmatch(entry.name) and (crops := crops + 1) > _LEAF_FILES:
+                break  # listing millions of numbered files would take most of a dry run
     return [folder / name for name in sorted(found) if not is_clutter(name)]
 
 

@@ -1,13 +1,14 @@
 """A CSV of the user's own videos, and the CSV that adds subjects or rates to any corpus."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mood_pkg.corpora.layout import Locator, fold
+from mood_pkg.corpora.layout import Locator, fold, plain
 from mood_pkg.corpora.ratings import read_ratings
 from mood_pkg.corpora.tracks import MOODS, Corpus, Track
 from mood_pkg.errors import InputError, Severity
@@ -16,19 +17,11 @@ from mood_pkg.text import Sheet, number, read_sheet
 MAX_TRACKS = 200_000
 _COLUMNS = ("video", "mood", "valence", "track", "subject", "split", "fps", "arousal", "audio")
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-# Ignoring one of these as an extra column would let a person into both splits unnoticed.
-_MISNAMED = {
-    "subject": {
-        "subjects",
-        "subjectid",
-        "subj",
-        "participant",
-        "participantid",
-        "person",
-        "speaker",
-    },
-    "split": {"splits", "partition"},
-}
+# Ignoring such a column as an extra one would let a person into both splits unnoticed.
+_LIKE_SUBJECT = re.compile(
+    r"(subj|subject|participant|person|speaker|actor|patient)s?(id|name|no|number|code)?"
+)
+_LIKE_SPLIT = {*_SPLITS, "val", "validation", "dev"}
 
 
 def _mood(cell: str, where: str) -> int:
@@ -53,11 +46,19 @@ def _sheet(path: Path, key: str) -> Sheet:
     sheet = read_sheet(path, key, _COLUMNS)
     if sum(1 for line in sheet.body if line.strip(",;\t \n")) > MAX_TRACKS:
         raise InputError(path, f"is over the limit of {MAX_TRACKS:,} rows. Split the corpus.")
-    for meant, spellings in _MISNAMED.items():
-        for name in sheet.columns if meant not in sheet.columns else ():
-            if "".join(filter(str.isalpha, name)) in spellings:
-                what = f"column {name!r} would be ignored. Name it {meant!r}, or remove it."
-                raise InputError(sheet.place(sheet.header_line), what)
+    extra = [name for name in sheet.columns if name not in _COLUMNS]
+    meant = {x: "subject" for x in extra if _LIKE_SUBJECT.fullmatch(plain(x))}
+    if extra and key == "video" and "split" not in sheet.columns:
+        rows = [row for _, row in sheet.records()]
+        meant |= {
+            x: "split"
+            for x in extra
+            if rows and all(row[x].casefold() in _LIKE_SPLIT for row in rows)
+        }
+    for name, proper in meant.items():
+        if proper not in sheet.columns:
+            what = f"column {name!r} would be ignored. Name it {proper!r}, or remove it."
+            raise InputError(sheet.place(sheet.header_line), what)
     return sheet
 
 
@@ -88,7 +89,7 @@ def _mood_labels(row: Row, track: Track) -> None:
     if path := row.file("valence"):
         ratings = read_ratings(path)
         track.valence, track.blank_rows = ratings.values, ratings.blank_rows
-        track.rating_seconds = ratings.seconds
+        track.rating_seconds, track.ratings_gap = ratings.seconds, ratings.has_gap
     track.mood = _mood(cells["mood"], row.where) if cells.get("mood") else None
     track.fps = _fps(cells["fps"], row.where) if cells.get("fps") else None
 

@@ -20,6 +20,7 @@ class Ratings:
     values: np.ndarray  # float64, as 0.3 in float32 exceeds 0.3; NaN where there is no valid one
     blank_rows: int
     seconds: float | None
+    has_gap: bool = False
 
 
 def numbers(sheet: Sheet, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -81,8 +82,8 @@ def read_ratings(path: Path) -> Ratings:
     lines, table = numbers(sheet, ["valence", *clock])
     values = check_scale(sheet, lines, table[:, 0])
     if not clock or len(values) < 2:
-        blank = int(lines[-1] - lines[0] + 1 - len(lines)) if len(lines) else 0
-        return Ratings(values, blank if len(sheet.columns) == 1 else 0, None)
+        blank = int(lines[-1] - sheet.header_line - len(lines)) if len(lines) else 0
+        return Ratings(values, blank, None)
     order = np.argsort(table[:, 1], kind="stable")
     lines, values, at = lines[order], values[order], table[order, 1]
     bad = ~np.isfinite(at) | (at < 0) | (np.diff(at, prepend=-1) == 0)
@@ -92,7 +93,10 @@ def read_ratings(path: Path) -> Ratings:
         what = f"{clock[0]} is missing, repeated or out of range. Give each frame one row."
         raise InputError(sheet.place(lines[bad][0]), what)
     if clock != ["frame"]:
-        return Ratings(values, 0, float((at[-1] - at[0]) / (len(at) - 1)))
+        steps = np.diff(at, prepend=0)
+        return Ratings(
+            values, 0, float(steps[1:].mean()), bool(steps.max() > 1.9 * np.median(steps))
+        )
     frames = (at - min(at[0], 1)).astype(int)
     placed = np.full(frames[-1] + 1, np.nan)
     placed[frames] = values

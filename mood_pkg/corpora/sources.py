@@ -45,8 +45,13 @@ def _look_at_video(track: Track, probes: dict[str, dict[str, float]]) -> Problem
 
 def _compare_rows(track: Track, cut_short: bool = False) -> Problem | None:
     rows, frames = track.frames, track.source_frames
-    if track.blank_rows and rows + track.blank_rows == frames:
+    if abs(rows + track.blank_rows - frames) < abs(rows - frames):
         what = "its ratings fit the frames only if their empty lines are frames. Write -5 in those."
+        raise InputError(track.where, what)
+    if track.ratings_gap and rows < frames:
+        what = (
+            "its ratings' times start late or skip. Give a row for each frame, with -5 if unrated."
+        )
         raise InputError(track.where, what)
     if abs(rows - frames) <= _ROWS_SLACK or not rows:
         return None

@@ -39,6 +39,7 @@ class Track:
     fps: float | None = None
     blank_rows: int = 0  # empty lines among the ratings
     rating_seconds: float | None = None  # the time from one rating to the next, if stated
+    ratings_gap: bool = False  # their stated times start late, or skip
     sound: Path | None = None  # a file of its own
     timing: Path | None = None  # a file with each frame's time, which the video's own do not give
     # Filled in once the pixels have been looked at:

@@ -40,7 +40,7 @@ class Look:
         slope = np.dstack([cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1)])
         along = np.maximum(slope.reshape(-1, 2) @ _DIRECTIONS, 0).reshape(56, 56, 8)
         shape = np.sqrt(resize(along * along, 7)).ravel() ** 0.5
-        colour = cv2.calcHist([small], [0, 1, 2], None, [8, 32, 32], [0, 256] * 3)
+        colour = cv2.calcHist([small], [0, 1, 2], None, [8, 16, 16], [0, 256, 64, 192, 64, 192])
         return cls(_unit(shape - shape.mean()), _unit(np.sqrt(colour.ravel())))
 
     def __add__(self, other: "Look") -> "Look":
@@ -182,16 +182,21 @@ def _group(trails: Sequence[Trail]) -> list[Person]:
     """Join trails that look alike and never share a frame. Long ones, seen best, go first."""
     groups: list[list[Trail]] = []
     looks: list[Look] = []
+    seen: list[np.ndarray] = []  # for each group, whether it is in each frame
+    length = 1 + max((max(trail.frames) for trail in trails), default=0)
     for trail in sorted(trails, key=lambda trail: -len(trail.frames)):
         matches = sorted(((look.match(trail.total), at) for at, look in enumerate(looks)))
         for match, at in reversed(matches):
-            if match and not any(np.isin(other.frames, trail.frames).any() for other in groups[at]):
+            if match and not seen[at][trail.frames].any():
                 groups[at].append(trail)
                 looks[at] += trail.total
                 break
         else:
             groups.append([trail])
             looks.append(trail.total)
+            seen.append(np.zeros(length, bool))
+            at = -1
+        seen[at][trail.frames] = True
     people = [
         Person(
             trails=tuple(trail.id for trail in group),

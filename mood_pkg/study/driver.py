@@ -31,14 +31,14 @@ class Driver:
         from mood_pkg.study.whole import make_plan
 
         try:
-            plan, resources = make_plan(overrides)
+            plan = make_plan(overrides)
             workspace.discard_damaged(plan)
             jobs = {
                 str(output): {
                     "stage": job.stage,
                     "key": job.key,
                     "spec": str(job.spec),
-                    "stale": workspace.write_spec(job, resources),
+                    "stale": workspace.write_spec(job, plan, starting=False),
                     "inputs": list(map(str, job.inputs)),
                 }
                 for output, job in plan.jobs.items()
@@ -46,7 +46,7 @@ class Driver:
         except (UserError, OSError) as error:
             sys.exit(f"Error: {error}")
         targets = {name: list(map(str, plan.results_for(x))) for name, x in plan.targets.items()}
-        return cls(jobs, targets, plan.left_out, files.as_plain(resources), plan)
+        return cls(jobs, targets, plan.left_out, files.as_plain(plan.resources), plan)
 
     def job(self, output: str) -> dict[str, Any]:
         if output not in self.jobs:
@@ -64,6 +64,8 @@ class Driver:
         """Before the first job of a real run, while Snakemake holds the folder's lock."""
         if self.plan is not None:
             workspace.remove_abandoned()
+            for job in self.plan.jobs.values():
+                workspace.write_spec(job, self.plan, starting=True)
             workspace.retire_stale(self.plan)
             files.write_json(PLAN, {k: v for k, v in vars(self).items() if k != "plan"})
 

@@ -15,7 +15,7 @@ from mood_pkg import files
 from mood_pkg.errors import Diverged, Interrupted, UserError
 from mood_pkg.study import workspace
 from mood_pkg.study.gpus import local_gpus
-from mood_pkg.study.stages import STAGES, WORK, attempt_folder
+from mood_pkg.study.stages import STAGES, WORK, attempt_folder, started_jobs
 from mood_pkg.training.lock import locked
 
 FAILURE = "failure.json"
@@ -63,7 +63,9 @@ def _attempt(spec: dict[str, Any], mode: str) -> None:
             with _device(resources, mode) as device:
                 from mood_pkg.training.loop import Session
 
-                stage = resources["stage_dir"] and os.path.expandvars(resources["stage_dir"])
+                stage = resources["stage_dir"] and os.path.expanduser(
+                    os.path.expandvars(resources["stage_dir"])
+                )
                 if stage and "$" in stage:
                     raise UserError(
                         f"resources.stage_dir is {stage}, which is not set on this node."
@@ -91,6 +93,10 @@ def _attempt(spec: dict[str, Any], mode: str) -> None:
 def run(mode: str, spec_file: Path) -> None:
     spec = files.read_json(spec_file)
     kind, output, started = STAGES[spec["stage"]].kind, Path(spec["output"]), time.monotonic()
+    # A job that outlived its driver may have left a result of other settings.
+    for path, key in spec["reads"].items():
+        if files.read_record(Path(path)).get("key") != key:
+            raise UserError(f"{path} is not the one that was planned. Run the same command again.")
     if kind == "training":
         if mode == "submitit":
             from mood_pkg.study.launch import train_on_cluster
@@ -98,7 +104,11 @@ def run(mode: str, spec_file: Path) -> None:
             train_on_cluster(spec_file, spec)
         else:
             _attempt(spec, "node" if mode == "launched" else mode)
-        if mode != "launched":  # results/ is Snakemake's, and only its own jobs write there
+        # results/ is Snakemake's: only its own jobs write there, and only what is still wanted.
+        if (
+            mode != "launched"
+            and started_jobs(Path()).get(str(output), {}).get("key") == spec["key"]
+        ):
             workspace.copy_run(attempt_folder(spec["key"]), output.parent)
         return
     if kind == "device":

@@ -18,7 +18,7 @@ from mood_pkg.study.stages import attempt_folder
 from mood_pkg.training.lock import locked
 
 log = logging.getLogger(__name__)
-_REQUEUES = 100
+_REQUEUES, _GRACE_SECONDS = 100, 30
 _NO_ANSWER_SECONDS = 1800
 
 
@@ -32,13 +32,14 @@ class Training:
     def __call__(self) -> None:
         command = [sys.executable, "-m", "mood_pkg.study.job", "launched", str(self.spec_file)]
         threads = {f"{name}_NUM_THREADS": str(self.threads) for name in ("OMP", "MKL", "OPENBLAS")}
-        self.child = subprocess.Popen(command, env=os.environ | threads)
-        while (
-            status := self.child.poll()
-        ) is None:  # wait() would hold a lock that the handler needs
-            time.sleep(0.2)
-        if status in (INTERRUPTED, -signal.SIGTERM, -signal.SIGUSR2):
-            time.sleep(30)  # ending now would count as a failure, and forestall SLURM's requeue
+        while True:
+            self.child = subprocess.Popen(command, env=os.environ | threads)
+            while (status := self.child.poll()) is None:  # wait() would lock the handler out
+                time.sleep(0.2)
+            if status not in (INTERRUPTED, -signal.SIGTERM, -signal.SIGUSR2):
+                break
+            # Ending now would forestall SLURM's requeue, so a long grace is spent training on.
+            time.sleep(_GRACE_SECONDS)
         if status:
             sys.exit(1)
 
@@ -96,6 +97,15 @@ def _queued(name: str) -> list[slurm.Queued]:
 def train_on_cluster(spec_file: Path, spec: dict[str, Any]) -> None:
     """Submit the run, or reattach to its job, and wait until that has left the queue."""
     folder = attempt_folder(spec["key"])
+    try:
+        _see_through(spec_file, spec, folder)
+    except UserError as error:
+        if not isinstance(error, Interrupted) and not (folder / FAILURE).exists():
+            files.write_json(folder / FAILURE, {"cause": str(error)})
+        raise
+
+
+def _see_through(spec_file: Path, spec: dict[str, Any], folder: Path) -> None:
     name = f"mood-{files.digest(folder.resolve())}"
     if files.read_record(folder / files.RECORD):
         return
@@ -108,6 +118,9 @@ def train_on_cluster(spec_file: Path, spec: dict[str, Any]) -> None:
             log.info("reattached to job %s", job)
         else:
             (folder / "job.json").unlink(missing_ok=True)
+            if (failure := files.read_record(folder / FAILURE)).get("diverged"):
+                raise UserError(failure["cause"])
+            (folder / FAILURE).unlink(missing_ok=True)
             job = _submit(spec_file, name, folder / "slurm", spec["resources"])
         output = folder / "slurm" / f"{job}_0_log.out"
         files.write_json(folder / "job.json", {"id": job, "log": output})

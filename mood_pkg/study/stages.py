@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mood_pkg import files
+from mood_pkg.config.settings import Resources
 from mood_pkg.errors import UserError
 
 
@@ -75,7 +76,7 @@ class Job:
 
     @property
     def spec(self) -> Path:
-        return WORK / "specs" / f"{self.stage}-{self.key}.json"
+        return WORK / "specs" / f"{self.stage}-{files.digest(self.output)[:6]}-{self.key}.json"
 
     @property
     def is_result(self) -> bool:
@@ -84,6 +85,8 @@ class Job:
 
 @dataclass
 class Plan:
+    resources: Resources
+    kept: list[Path] = field(default_factory=list)  # folders that the settings name as inputs
     jobs: dict[Path, Job] = field(default_factory=dict)
     targets: dict[str, list[Path]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mood_pkg.config.load import load
-from mood_pkg.config.settings import Config, Resources
+from mood_pkg.config.settings import Config
 from mood_pkg.corpora.tracks import Corpus, Track
 from mood_pkg.errors import Problem, UserError, stop_on
 from mood_pkg.study.plan import MoodPlanner
@@ -38,9 +38,12 @@ def read_study(config: Config, folder: Path) -> Study:
     )
 
 
-def make_plan(overrides: Mapping[str, Any]) -> tuple[Plan, Resources]:
+def make_plan(overrides: Mapping[str, Any]) -> Plan:
     """Read and check the study in the current folder."""
-    config, plan = load(Path(), overrides), Plan()
+    config = load(Path(), overrides)
+    plan = Plan(
+        config.resources, [config.siamese.trained.resolve()] if config.siamese.trained else []
+    )
     study = read_study(config, Path())
     stop_on(study.problems())
     if study.mood:
@@ -64,4 +67,4 @@ def make_plan(overrides: Mapping[str, Any]) -> tuple[Plan, Resources]:
         *results,
         plan.add("report", key, "results/report.json", shown + shards, **args).output,
     ]
-    return plan, config.resources
+    return plan

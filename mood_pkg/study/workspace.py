@@ -48,15 +48,23 @@ def discard_damaged(plan: Plan) -> None:
             job.output.unlink(missing_ok=True)
 
 
-def write_spec(job: Job, resources: object) -> bool:
-    """Describe the job in a file. True if its output is there, but was made from something else."""
+def write_spec(job: Job, plan: Plan, *, starting: bool) -> bool:
+    """Describe the job in a file. True if its output is there, but was made from something else.
+
+    Until a run starts, an existing spec is left alone: a running study may be about to read it.
+    """
     made_from = files.read_record(job.output).get("key", job.key) if job.is_result else job.key
     stale = made_from != job.key
-    spec = {"stage": job.stage, "key": job.key, "output": job.output, "args": job.args}
-    # Snakemake overlooks a newer input whose checksum it knows, hence `replaces`.
-    text = files.to_json(spec | {"resources": resources, "replaces": made_from})
-    if stale or not job.spec.exists() or job.spec.read_text("utf-8") != text:
-        files.write_text(job.spec, text, durable=False)
+    if stale or starting or not job.spec.exists():
+        spec = {
+            **{"stage": job.stage, "key": job.key, "output": job.output, "args": job.args},
+            "reads": {str(x): plan.jobs[x].key for x in job.inputs if plan.jobs[x].is_result},
+            "resources": plan.resources,
+            "replaces": made_from,  # Snakemake overlooks a newer input whose checksum it knows
+        }
+        text = files.to_json(spec)
+        if not starting or not job.spec.exists() or job.spec.read_text("utf-8") != text:
+            files.write_text(job.spec, text, durable=False)
     return stale
 
 
@@ -81,7 +89,8 @@ def retire_stale(plan: Plan) -> None:
         is_run = record.name == files.RECORD
         if is_run and not (attempt_folder(key) / files.RECORD).exists():
             copy_run(record.parent, attempt_folder(key))
-        if record in plan.jobs and plan.jobs[record].key == key:
+        planned = record in plan.jobs and plan.jobs[record].key == key
+        if planned or record.parent.resolve() in plan.kept:
             continue
         for name in (*files.read_record(record).get("files", ()), record.name):
             (record.parent / name).unlink(missing_ok=True)
