@@ -80,7 +80,7 @@ class Sheet:
             ) from None
 
     def _check_quotes(self, first: int, last: int) -> None:
-        """A cell may have several lines, but a stray quote would silently swallow the rows below."""
+        """A cell may have several lines, but a stray quote would swallow the rows below."""
         below = self.body[first - self.header_line : last - self.header_line]
         if any(line.count(self.separator) >= len(self.columns) - 1 for line in below):
             what = "a quote opens here and is not closed in this row. Close or remove it."
