@@ -55,10 +55,8 @@ class Plain:
     """`Conv3d` in fp32, a JPEG decode for each frame, and the teacher run at every step."""
 
     def __init__(self, run: Run, paths: list[Path], size: int) -> None:
-        self.run, self.model = (
-            run,
-            PlainNet(run.network, with_delta=run.model == "ResMoodEmo").to(DEVICE),
-        )
+        self.run = run
+        self.model = PlainNet(run.network, with_delta=run.model == "ResMoodEmo").to(DEVICE)
         self.teacher = (
             PlainNet(run.network, with_delta=True).to(DEVICE).eval() if run.distillation else None
         )
@@ -104,12 +102,12 @@ class Tuned:
         self.optimizer = torch.optim.Adam(
             model.parameters(), run.training.learning_rate, fused=True
         )
-        self.model, self.bf16 = (
+        self.model = (
             torch.compile(model, mode="max-autotune" if DEVICE == "cuda" else None)
             if compiled
-            else model,
-            bf16,
+            else model
         )
+        self.bf16 = bf16
         self.clips = torch.rand(run.training.batch_size, 3, run.clips.n, size, size).to(
             DEVICE, memory_format=layout
         )

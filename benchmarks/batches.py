@@ -18,10 +18,8 @@ from mood_pkg.store.shards import gather, open_shards
 def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     torch.set_num_threads(1)
     index = Index.load(random_store(scratch, 40, 2500, BASE.clips))
-    stored, rng = (
-        list(map(open_shards(index.shards).__getitem__, index.names)),
-        np.random.default_rng(0),
-    )
+    stored = list(map(open_shards(index.shards).__getitem__, index.names))
+    rng = np.random.default_rng(0)
     out = np.empty((128, 5, 64, 64, 3), np.uint8)
 
     def batch() -> None:

@@ -52,10 +52,8 @@ def random_store(folder: Path, tracks: int, frames: int, clips: Clips, size: int
             )
             group.attrs.update(name=json.dumps(name), people=1, unreadable="[]")
     starts = np.arange(0, frames - clips.t + 1, clips.s, dtype=np.int32)
-    track, start = (
-        np.repeat(np.arange(tracks, dtype=np.int32), len(starts)),
-        np.tile(starts, tracks),
-    )
+    track = np.repeat(np.arange(tracks, dtype=np.int32), len(starts))
+    start = np.tile(starts, tracks)
     rows = start[:, None] + np.arange(clips.n, dtype=np.int32) * clips.step
     mood, split, delta = (
         x.astype(np.int8) for x in (track % 3, (track % 5 - 2).clip(0), start % 2)

@@ -50,11 +50,9 @@ def _network(images: np.ndarray) -> SiameseNet:
 
 
 def _train_head(net: SiameseNet, vectors: np.ndarray, classes: np.ndarray) -> None:
-    optimizer, x, y = (
-        torch.optim.Adam(net.head.train().parameters(), 1e-3),
-        torch.from_numpy(vectors),
-        torch.from_numpy(classes),
-    )
+    optimizer = torch.optim.Adam(net.head.train().parameters(), 1e-3)
+    x = torch.from_numpy(vectors)
+    y = torch.from_numpy(classes)
     for _ in range(300):
         a, b = torch.randint(len(x), (2, 256))
         F.cross_entropy(net.head(torch.cat([x[a], x[b]], 1)), (y[a] == y[b]).long()).backward()

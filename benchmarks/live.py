@@ -83,10 +83,8 @@ def _latencies(video: Path, model: Path) -> np.ndarray:
 
 
 def run(scratch: Path, options: Namespace) -> dict[str, Any]:
-    video, folder = (
-        write_video(scratch / "video.nut", _FRAMES, sound=True, live=True),
-        _untrained_model(scratch / "model"),
-    )
+    video = write_video(scratch / "video.nut", _FRAMES, sound=True, live=True)
+    folder = _untrained_model(scratch / "model")
     model = load_model(folder)
     assert isinstance(model, ValenceModel)
     pace = _FRAMES / seconds(lambda: deque(model.live(video), maxlen=0))

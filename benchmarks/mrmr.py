@@ -21,11 +21,9 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     x = hidden @ rng.normal(size=(40, 1024)) + 3 * rng.normal(size=(20_000, 1024))
     y = hidden[:, :8].sum(1) + rng.normal(size=20_000)
     # It takes only codes, and is timed without the binning, and without its compilation.
-    codes, ours, theirs = (
-        np.column_stack([_codes(column) for column in x.T]),
-        MRMR(128),
-        mRMR(128, backend="cpu"),
-    )
+    codes = np.column_stack([_codes(column) for column in x.T])
+    ours = MRMR(128)
+    theirs = mRMR(128, backend="cpu")
     mRMR(2, backend="cpu").fit(codes[:99, :5].copy(), _codes(y)[:99])
     times = {
         "ours": seconds(lambda: ours.fit(x, y), 3),

@@ -24,10 +24,8 @@ def _write_corpus(root: Path, tracks: int) -> None:
     """Only the first 412 folders hold (empty) crops; later ones link to them, to spare the disk."""
     rng = np.random.default_rng(0)
     for number in range(tracks):
-        split, folder = (
-            "Validation_Set" if number % 6 == 5 else "Train_Set",
-            root / "cropped_aligned" / f"t{number}",
-        )
+        split = "Validation_Set" if number % 6 == 5 else "Train_Set"
+        folder = root / "cropped_aligned" / f"t{number}"
         valence = (number % 3 - 1) * 0.6 + rng.normal(0, 0.1, _ROWS).clip(-0.3, 0.3)
         save(
             root / "VA_Set" / split / f"t{number}.txt",

@@ -20,10 +20,8 @@ from mood_pkg.study.tables import CellRuns, write_table
 
 def _simulate(rng: np.random.Generator, subjects: int, seeds: int, seed_noise: float) -> np.ndarray:
     """Two models × seeds × subjects × 3 × 3. Subjects differ in length, mood and difficulty."""
-    clips, mood = (
-        rng.lognormal(6.9, 1, subjects).clip(10, 16_000),
-        rng.choice(3, subjects, p=[0.12, 0.65, 0.23]),
-    )
+    clips = rng.lognormal(6.9, 1, subjects).clip(10, 16_000)
+    mood = rng.choice(3, subjects, p=[0.12, 0.65, 0.23])
     skill = 0.7 + 1.3 * rng.normal(size=subjects) + np.array([0, 0.3])[:, None, None]
     skill = (
         skill
@@ -61,10 +59,8 @@ def tables(scratch: Path, write: bool) -> dict[str, float]:
     config = load(None, {"siamese": {"images": "x"}})
     grid, rng = make_tables(config)[0], np.random.default_rng(0)
     if write:
-        track, chances = (
-            np.sort(rng.integers(71, size=110_000)),
-            rng.dirichlet([1, 1, 1], 110_000).round(7),
-        )
+        track = np.sort(rng.integers(71, size=110_000))
+        chances = rng.dirichlet([1, 1, 1], 110_000).round(7)
         save_tracks(
             scratch / "labels.h5", [Track(str(x), scratch, "", str(x), "") for x in range(71)]
         )

@@ -70,10 +70,8 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     samples: dict[tuple[object, ...], float] = {}
     for done, (name, each) in enumerate(runs := _grid(), 1):
         each = replace(each, training=replace(each.training, precision=options.precision))
-        index, teacher = (
-            _index(scratch, each.clips),
-            scratch / "ResMoodEmo" if each.distillation else None,
-        )
+        index = _index(scratch, each.clips)
+        teacher = scratch / "ResMoodEmo" if each.distillation else None
         started = time.perf_counter()
         inner += alone(ours, each, index, scratch / each.model, teacher)
         outer += time.perf_counter() - started

@@ -21,11 +21,9 @@ from mood_pkg.valence import protocols
 from mood_pkg.valence.fit import Features, Search, write_fit
 from mood_pkg.valence.svr import Choice
 
-_SPLITS, _FRAMES, _KINDS = (
-    ["train"] * 7 + ["validation"] * 3 + ["test"] * 13,
-    7501,
-    ["video", "sound"],
-)
+_SPLITS = ["train"] * 7 + ["validation"] * 3 + ["test"] * 13
+_FRAMES = 7501
+_KINDS = ["video", "sound"]
 
 
 def _write(scratch: Path) -> None:

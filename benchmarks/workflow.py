@@ -24,10 +24,8 @@ _MEASURE = (
 
 def command(*arguments: object, cwd: Path | None = None) -> dict[str, float]:
     """Run `mood`; its seconds, and the peak memory of its largest process."""
-    words, started = (
-        [str(Path(sys.executable).with_name("mood")), *map(str, arguments)],
-        time.perf_counter(),
-    )
+    words = [str(Path(sys.executable).with_name("mood")), *map(str, arguments)]
+    started = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-c", _MEASURE, *words], cwd=cwd, capture_output=True, text=True
     )
@@ -75,10 +73,8 @@ def write_video(
         stream.width, stream.height = (1280, 720) if large else (180, 144)
         voice: Any = container.add_stream("pcm_s16le", 48000, layout="mono") if sound else None
         for number, picture in zip(range(frames), itertools.cycle(speaker + speaker[::-1])):
-            scene, left = (
-                wall.copy() if large else resize(picture, 180, 144),
-                int(370 + 200 * np.sin(number / 40)),
-            )
+            scene = wall.copy() if large else resize(picture, 180, 144)
+            left = int(370 + 200 * np.sin(number / 40))
             if large:
                 scene[150:582, left : left + 540] = resize(picture, 540, 432)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(scene, "rgb24")))

@@ -52,10 +52,8 @@ def test_cells_equal_scikit_learns_scores(demo, name):
     table = pd.read_csv(demo.results / f"tables/{name}.csv")
     folders = files.read_json(demo.results / f"tables/{name}.json")["runs"]
     for cell, (folder,) in zip(table.to_dict("records"), folders, strict=True):
-        clips, record = (
-            pd.read_csv(demo.folder / folder / "predictions.csv"),
-            files.read_json(demo.folder / folder / "metrics.json"),
-        )
+        clips = pd.read_csv(demo.folder / folder / "predictions.csv")
+        record = files.read_json(demo.folder / folder / "metrics.json")
         assert list(clips)[:4] == ["track", "start", "mood", "predicted"]
         settings = record["settings"]
         ran = settings["clips"] | settings["network"] | (settings["distillation"] or {})
@@ -105,17 +103,13 @@ def test_with_shuffled_labels_the_mood_models_do_not(demo, tmp_path, monkeypatch
     monkeypatch.chdir(demo.folder)
     for (folder,) in files.read_json(Path("results/tables/models.json"))["runs"]:
         args = spec(demo, Path(folder, "metrics.json"))
-        index, settings = (
-            Index.load(Path(args["index_file"])),
-            TypeAdapter(Run).validate_python(args["run"]),
-        )
+        index = Index.load(Path(args["index_file"]))
+        settings = TypeAdapter(Run).validate_python(args["run"])
         moods, seen = index.mood.copy(), index.split < 2
         moods[seen] = np.random.default_rng(0).permutation(moods[seen])
         replace(index, mood=moods).save(tmp_path / "index.h5")
-        delta, teacher = (
-            args["delta_file"] and Path(args["delta_file"]),
-            args["teacher"] and tmp_path / "ResMoodEmo",
-        )
+        delta = args["delta_file"] and Path(args["delta_file"])
+        teacher = args["teacher"] and tmp_path / "ResMoodEmo"
         train_mood(
             Session(out := tmp_path / settings.model, "key"),
             settings,

@@ -31,10 +31,8 @@ COUNTS = {
 def test_parameter_counts(backbone, with_delta):
     network = Network(backbone, 64, 0.5)
     with torch.device("meta"):
-        fast, plain = (
-            MoodNet(network, 5, with_delta=with_delta),
-            PlainNet(network, with_delta=with_delta),
-        )
+        fast = MoodNet(network, 5, with_delta=with_delta)
+        plain = PlainNet(network, with_delta=with_delta)
     assert dense_parameters(fast) == dense_parameters(plain) == COUNTS[backbone][with_delta]
 
 
@@ -48,10 +46,8 @@ def test_fast_network_equals_conv3d(monkeypatch, backbone, n, size, native):
     monkeypatch.setattr(conv, "is_native", lambda _: native)
     torch.manual_seed(0)
     network = Network(backbone, 3, 0)
-    fast, plain = (
-        MoodNet(network, n, with_delta=True).double(),
-        PlainNet(network, with_delta=True).double(),
-    )
+    fast = MoodNet(network, n, with_delta=True).double()
+    plain = PlainNet(network, with_delta=True).double()
     for name, parameter in plain.named_parameters():
         if parameter.ndim == 1:  # so that no norm is the identity
             nn.init.normal_(parameter, 1 if name.endswith("weight") else 0, 0.5)
@@ -148,10 +144,8 @@ def test_a_fetched_timm_encoder_equals_timms_own(tmp_path):
     encoder = SiameseNet(
         "resnet18.a1_in1k", published=tmp_path / "weights.safetensors"
     ).encoder.eval()
-    theirs, images = (
-        timm.create_model("resnet18.a1_in1k", True, num_classes=0).eval(),
-        torch.rand(2, 3, 64, 64),
-    )
+    theirs = timm.create_model("resnet18.a1_in1k", True, num_classes=0).eval()
+    images = torch.rand(2, 3, 64, 64)
     mean, std = (
         torch.tensor(x).view(3, 1, 1) for x in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
     )

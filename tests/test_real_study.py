@@ -74,10 +74,8 @@ def test_predict_equals_the_studys_own_predictions(real, media, mood_model):
         mood_model.about["run"].removeprefix("results/runs/")
     )
     for track, name in {"bbaf2n": "bbaf2n", ODD: "brbk7n"}.items():
-        prediction, theirs = (
-            mood_model.predict(media / f"grid/{name}.mpg"),
-            expected[expected.track == track],
-        )
+        prediction = mood_model.predict(media / f"grid/{name}.mpg")
+        theirs = expected[expected.track == track]
         ours = prediction.timeline
         assert ours.start.tolist() == theirs.start.tolist() != []
         np.testing.assert_allclose(ours.filter(like="raw_"), theirs.filter(like="p_"), atol=1e-5)
@@ -196,10 +194,8 @@ def test_a_pipe_gives_the_files_values_as_it_goes(real, media, tmp_path, open_pa
         live.stdin.write(data[len(data) * 3 // 4 :])
         live.stdin.close()
         lines += live.stdout
-    streamed, prediction = (
-        pd.DataFrame(map(json.loads, lines)),
-        load_model(model).predict(media / name),
-    )
+    streamed = pd.DataFrame(map(json.loads, lines))
+    prediction = load_model(model).predict(media / name)
     assert live.returncode == 0 and streamed.valence.nunique() > 10
     assert streamed.valence.tolist() == prediction.timeline.valence.tolist()
     assert streamed.inputs.mode()[0] == inputs
@@ -208,10 +204,8 @@ def test_a_pipe_gives_the_files_values_as_it_goes(real, media, tmp_path, open_pa
 
 
 def test_valence_uses_only_the_past_and_never_guesses(real, media, tmp_path):
-    frames, model = (
-        pictures(media / "grid/bbaf2n.mpg")[:50],
-        load_model(real.results / "models/valence"),
-    )
+    frames = pictures(media / "grid/bbaf2n.mpg")[:50]
+    model = load_model(real.results / "models/valence")
     sound = np.random.default_rng(0).normal(0, 2000, (1, 96000))
     whole = model.predict(
         write_video(tmp_path / "a.mkv", frames, codec="ffv1", sound=sound)

@@ -55,10 +55,8 @@ def mood_task(index, run=RUN):
 
 
 def siamese_task(recipe):
-    rng, settings = (
-        np.random.default_rng(0),
-        replace(SiameseRecipe.of(CONFIG.siamese), recipe=recipe),
-    )
+    rng = np.random.default_rng(0)
+    settings = replace(SiameseRecipe.of(CONFIG.siamese), recipe=recipe)
     pixels = rng.integers(256, size=(64, 16, 16, 3), dtype=np.uint8)
     return SiameseTask(settings, pixels, np.arange(64) % 4, np.arange(64), CPU, None)
 
@@ -155,10 +153,8 @@ def test_stored_teacher_logits_equal_the_teachers_own(index, index_file, tmp_pat
 @pytest.mark.parametrize("room", [None, 1, 1e9], ids=["streamed", "too large to stay", "resident"])
 def test_every_feed_gives_the_stored_frames(index, room):
     stored = open_shards(index.shards)
-    tracks, ids = (
-        [stored[name] for name in index.names],
-        np.random.default_rng(0).permutation(len(index.track)),
-    )
+    tracks = [stored[name] for name in index.names]
+    ids = np.random.default_rng(0).permutation(len(index.track))
     feed = ClipFeed(tracks, index.track, index.rows, CPU, room)
     assert (feed._resident is not None) == (room == 1e9)
     found_ids, pixels = map(torch.cat, zip(*feed.batches(ids, 7), strict=True))

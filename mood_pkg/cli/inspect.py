@@ -169,10 +169,8 @@ def _inspect_faces(path: Path, options: Options, unknown: UnknownLayout) -> list
         ) from None
     faces = corpus.read()
     train, test = faces.counts(False), faces.counts(True)
-    header, rows = (
-        ["expression", "train", "test"],
-        [[x, train[x], test[x]] for x in sorted(train | test)],
-    )
+    header = ["expression", "train", "test"]
+    rows = [[x, train[x], test[x]] for x in sorted(train | test)]
     if options.csv:
         sys.stdout.write(to_csv(header, rows))
     else:

@@ -136,7 +136,8 @@ class _Overlay:
 
     def validate(self, values: dict[Key, Any], blame: Key | None = None) -> Config | None:
         tree: dict[str, Any] = {}
-        for key, value in (values | {_CUSTOM: {}}).items():
+        values = {**values, _CUSTOM: {}}  # those are checked one by one, later
+        for key, value in values.items():
             section = tree
             for name in key[:-1]:
                 section = section.setdefault(name, {})

@@ -36,7 +36,7 @@ def numbers(sheet: Sheet, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
                 return lines, table[:, places]
         except ValueError:
             pass
-    rows = []
+    rows: list[list[float]] = []
     for line, cells in sheet.rows():
         try:
             if not rows and not cells[places[0]].strip():  # units here would pass for a frame

@@ -154,10 +154,8 @@ class _Resampler:
             self._given += part.samples
 
     def __call__(self, frame: av.AudioFrame) -> Iterator[Sound]:
-        form, expected = (
-            (frame.format.name, frame.layout.name, frame.rate),
-            self._start + self._taken,
-        )
+        form = (frame.format.name, frame.layout.name, frame.rate)
+        expected = self._start + self._taken
         time = expected if frame.time is None else frame.time
         if form != self._form or abs(time - expected) > _SOUND_SLACK:
             yield from self.flush()
@@ -200,12 +198,10 @@ class Recording:
         return max(1, round(width * scale)), max(1, round(height * scale))
 
     def __iter__(self) -> Iterator[Frame | Sound]:
-        converter, resampler, size, period = (
-            VideoReformatter(),
-            _Resampler(),
-            self._size(),
-            1 / self.fps,
-        )
+        converter = VideoReformatter()
+        resampler = _Resampler()
+        size = self._size()
+        period = 1 / self.fps
         origin, time = None, -period
         waiting: list[Sound] = []  # sound that came before the first frame gave the origin
         with self._container:

@@ -123,26 +123,17 @@ class ClipConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if is_native(x):
             return to_frames(self.native(to_clips(x, self.frames)))
+        x, conv = x.permute(0, 2, 3, 1), partial(_conv2d, stride=self.in_space)
         if self.frames == 1:
-            return _conv2d(x.permute(0, 2, 3, 1), self.weight.squeeze(0), self.in_space).permute(
-                0, 3, 1, 2
-            )
-        moments, taps = x.permute(0, 2, 3, 1).chunk(self.frames), self.weight.unbind()
-        conv = partial(_conv2d, stride=self.in_space)
+            return conv(x, self.weight.squeeze(0)).permute(0, 3, 1, 2)
+        moments, taps = x.chunk(self.frames), self.weight.unbind()
         if (len(taps), self.in_time) == (3, 1) and self.frames in _SHORTCUTS:
             outputs = _SHORTCUTS[self.frames](conv, *moments, *taps)
         else:
-            outputs = [
-                reduce(
-                    add,
-                    (
-                        conv(moments[start + at], tap)
-                        for at, tap in enumerate(taps)
-                        if 0 <= start + at < self.frames
-                    ),
-                )
-                for start in range(-self.centre, self.frames - self.centre, self.in_time)
-            ]
+            outputs = []
+            for first in range(-self.centre, self.frames - self.centre, self.in_time):
+                met = map(conv, moments[max(0, first) :], taps[max(0, -first) :])
+                outputs.append(reduce(add, met))
         return torch.cat(outputs).permute(0, 3, 1, 2)
 
 

@@ -54,10 +54,8 @@ class MoodModel(Model):
         self, folder: Path, about: dict[str, Any], device: str, precision: str | None
     ) -> None:
         super().__init__(folder, about)
-        self.compute, self.clips = (
-            choose(device, precision or about["precision"]),
-            Clips(**about["clips"]),
-        )
+        self.compute = choose(device, precision or about["precision"])
+        self.clips = Clips(**about["clips"])
         self.network = Calibrated(about, folder / "weights.safetensors").to(self.compute.device)
         self.siamese = None
         if about["siamese"]:
@@ -90,10 +88,8 @@ class MoodModel(Model):
     ) -> pd.DataFrame:
         frames = np.asarray(spool.frames)[rows]
         found = windows(line, usable_frames(len(times), frames, None), self.clips)
-        clips, chances = (
-            rows[np.searchsorted(frames, found.frames)],
-            np.empty((len(found.starts), 6)),
-        )
+        clips = rows[np.searchsorted(frames, found.frames)]
+        chances = np.empty((len(found.starts), 6))
         for start in range(0, len(clips), _BATCH):
             with self.compute.autocast():
                 both = self.network(self.compute.send(spool.read(clips[start : start + _BATCH])))
@@ -126,10 +122,8 @@ class MoodModel(Model):
         return face | {"emotion_changes": None if changes is None else changes.round(3).tolist()}
 
     def predict(self, video: Path | str, on_frame: OnFrame | None = None) -> Prediction:
-        size, tracker = (
-            self.about["size"],
-            Tracker(self.detector, self.about["template"], self.about["size"]),
-        )
+        size = self.about["size"]
+        tracker = Tracker(self.detector, self.about["template"], self.about["size"])
         recording = Recording(Path(video))
         rate, every = self._rate_to_use(recording.fps), max(1, round(recording.fps))
         frames = (x for x in read_ahead(recording) if isinstance(x, Frame))
@@ -145,10 +139,8 @@ class MoodModel(Model):
             for number, person in enumerate(tracker.people(), 1):
                 rows = spool.rows_of(person.trails)
                 sampled = samples.rows_of(person.trails)
-                table, changes = (
-                    self._clips_of(spool, rows, line, times),
-                    self._changes(samples, sampled, times),
-                )
+                table = self._clips_of(spool, rows, line, times)
+                changes = self._changes(samples, sampled, times)
                 if changes is not None:
                     before, until = (
                         np.searchsorted(changes, table[x], "right") for x in _COLUMNS[2:4]

@@ -22,6 +22,7 @@ from mood_pkg.store.recordings import LEAD, WINDOW, sound_windows
 from mood_pkg.training.streams import STREAMS, load_stream
 from mood_pkg.valence.svr import Choice, Regressor, smoothing_weight
 
+_REGRESSORS = {True: "face_and_voice", False: "face_only"}  # by whether there is sound
 _PATIENCE = 1.5  # seconds for which a frame waits for its sound
 
 
@@ -76,23 +77,17 @@ class ValenceModel(Model):
         frame: int,
         time: float,
         face: Sighting | None,
-        window: np.ndarray,
+        window: np.ndarray | None,
         last: Rating | None,
     ) -> Rating:
         if face is None:
             return Rating(frame, time, None, None, None)
-        inputs = [
-            grey_face(face.crop, self._cnn.size)[None],
-            *(() if window is None else (window,)),
-        ]
-        name = "face_and_voice" if len(inputs) > 1 else "face_only"
-        features = [
-            net.features(torch.from_numpy(x))
-            for net, x in zip(self._networks, inputs, strict=False)
-        ]
-        with self._pools.limit(
-            limits=1, user_api="blas"
-        ):  # its idle threads would spin against torch's
+        inputs = [grey_face(face.crop, self._cnn.size)[None], window]
+        pairs = zip(self._networks, inputs, strict=True)
+        features = [net.features(torch.from_numpy(x)) for net, x in pairs if x is not None]
+        name = _REGRESSORS[window is not None]
+        # The idle threads of numpy's BLAS would spin against torch's.
+        with self._pools.limit(limits=1, user_api="blas"):
             value = float(self._regressors[name].predict(torch.cat(features, 1).numpy())[0])
         if last and last.sighting and last.value is not None and last.sighting.trail is face.trail:
             weight = smoothing_weight(
@@ -167,33 +162,21 @@ class ValenceModel(Model):
             table["face"] = table["face"].map(owners).astype("Int64")
             table[self.dimension] = table[self.dimension].astype(float)
             for number, person in enumerate(people, 1):
-                values, shown = (
-                    table.loc[table["face"] == number, self.dimension],
-                    samples.rows_of(person.trails),
-                )
-                face = {"id": number, "frames": person.frames, "mood": None}
+                values = table.loc[table["face"] == number, self.dimension]
+                shown = samples.rows_of(person.trails)
+                face: dict[str, Any] = {"id": number, "frames": person.frames, "mood": None}
                 face[self.dimension] = round(values.mean(), 6) if len(values) else None
-                faces.append(
-                    face
-                    | (
-                        {}
-                        if len(values)
-                        else {"why": "Only the most present face of each frame is rated."}
-                    )
-                )
+                if values.empty:
+                    face["why"] = "Only the most present face of each frame is rated."
+                faces.append(face)
                 thumbnails[number] = [
                     (times[samples.frames[x]], samples.read(x))
                     for x in shown[spread(len(shown), THUMBNAILS)]
                 ]
-        notes = (
-            []
-            if recording.has_sound
-            else ["The recording has no sound, so the face alone is used."]
+        notes = ["The recording has no sound, so the face alone is used."] * (
+            not recording.has_sound
         )
-        regressor = self.about["regressors"][
-            "face_and_voice" if recording.has_sound else "face_only"
-        ]
-        if delay := regressor["delay"]:
+        if delay := self.about["regressors"][_REGRESSORS[recording.has_sound]]["delay"]:
             notes.append(
                 f"Each value is for its own frame; raters would give it {delay:g} s later."
             )

@@ -171,10 +171,8 @@ def _faces(shards: list[Path]) -> list[tuple[str, str]]:
 def write_report(out: Path, records: list[Path], settings: Record, shards: list[Path]) -> Record:
     tables = {path.stem: files.read_json(path) for path in records if path.parent.name == "tables"}
     data = {path.stem: files.read_json(path) for path in records if path.parent.name == "data"}
-    summary, mood = (
-        data.get("summary", {}),
-        {name: x for name, x in tables.items() if name != "valence"},
-    )
+    summary = data.get("summary", {})
+    mood = {name: x for name, x in tables.items() if name != "valence"}
     synthetic = any(record["synthetic"] for record in (*tables.values(), *data.values()))
     siamese = files.read_record(
         Path(settings["siamese"]["trained"] or "results/siamese") / files.RECORD
@@ -209,7 +207,7 @@ def write_report(out: Path, records: list[Path], settings: Record, shards: list[
     costs, versions = _costs_and_versions()
     page = render(
         "study.html",
-        title="A study on " + " and ".join(dict.fromkeys(corpora)),
+        title="A study on " + " and ".join(dict.fromkeys(corpora)) + " (synthetic)" * synthetic,
         synthetic=synthetic and SYNTHETIC,
         finding=finding(tables),
         shared_notes=[note for note in shared if note != SYNTHETIC],

@@ -60,10 +60,8 @@ def estimate_hours(setup: Setup) -> tuple[str, list[tuple[str, int, float]]]:
 
     hours: dict[str, list[float]] = {}
     for run in setup.runs:
-        counts, sides = (
-            found.counts(*clip_set(run)),
-            np.array([x.split for x in found.folds[run.fold]]),
-        )
+        counts = found.counts(*clip_set(run))
+        sides = np.array([x.split for x in found.folds[run.fold]])
         train, validation, test = (
             int(counts[sides == x].sum()) for x in ("train", "validation", "test")
         )

@@ -12,10 +12,8 @@ _SIGN_TEST = 6  # fewer subjects agree on a gain's sign by chance more than once
 def _resampled(matrices: np.ndarray) -> np.ndarray:
     """Weighted F1, draws × seeds. The draws depend only on the number of subjects, so they pair."""
     seeds, subjects = matrices.shape[:2]
-    rng, flat = (
-        np.random.default_rng(0),
-        matrices.swapaxes(0, 1).reshape(subjects, -1).astype(float),
-    )
+    rng = np.random.default_rng(0)
+    flat = matrices.swapaxes(0, 1).reshape(subjects, -1).astype(float)
     chances, scores = np.full(subjects, 1 / subjects), []
     for _ in range(DRAWS // 100):
         totals = rng.multinomial(subjects, chances, 100) @ flat

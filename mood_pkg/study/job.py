@@ -48,6 +48,13 @@ def _device(resources: dict[str, Any], mode: str) -> Iterator[str]:
         yield "cuda"
 
 
+def _stage_dir(given: str | None) -> Path | None:
+    folder = os.path.expanduser(os.path.expandvars(given or ""))
+    if "$" in folder:
+        raise UserError(f"resources.stage_dir is {given}, which is not set on this node.")
+    return Path(folder) if folder else None
+
+
 def _attempt(spec: dict[str, Any], mode: str) -> None:
     """Finish the training in its own folder, unless another job has."""
     folder, resources = attempt_folder(spec["key"]), spec["resources"]
@@ -63,20 +70,8 @@ def _attempt(spec: dict[str, Any], mode: str) -> None:
             with _device(resources, mode) as device:
                 from mood_pkg.training.loop import Session
 
-                stage = resources["stage_dir"] and os.path.expanduser(
-                    os.path.expandvars(resources["stage_dir"])
-                )
-                if stage and "$" in stage:
-                    raise UserError(
-                        f"resources.stage_dir is {stage}, which is not set on this node."
-                    )
-                seconds = resources["checkpoint_seconds"]
-                _call(
-                    spec,
-                    Session(
-                        folder, spec["key"], device, seconds, stage and Path(stage), lock.check
-                    ),
-                )
+                seconds, stage = resources["checkpoint_seconds"], _stage_dir(resources["stage_dir"])
+                _call(spec, Session(folder, spec["key"], device, seconds, stage, lock.check))
         except Interrupted:
             raise
         except Exception as error:

@@ -43,10 +43,8 @@ def statuses(study: Path) -> list[Status]:
     found = []
     for output, job in started_jobs(study).items():
         if STAGES[job["stage"]].kind == "training":
-            name, folder = (
-                Path(output).parent.relative_to("results"),
-                study / attempt_folder(job["key"]),
-            )
+            name = Path(output).parent.relative_to("results")
+            folder = study / attempt_folder(job["key"])
             logs = (files.read_record(folder / "job.json").get("log"), f"logs/{name}.log")
             log = next((study / x for x in logs if x and (study / x).exists()), None)
             found.append(Status(str(name), *_state(study / output, folder, job["key"]), log))

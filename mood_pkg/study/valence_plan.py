@@ -83,12 +83,10 @@ def _ratings_key(tracks: list[Track]) -> str:
 
 class ValencePlanner:
     def __init__(self, config: Config, corpus: Corpus, tracks: list[Track], plan: Plan) -> None:
-        self.settings, self.template, self.corpus, self.plan = (
-            config.valence,
-            config.data.template,
-            corpus,
-            plan,
-        )
+        self.settings = config.valence
+        self.template = config.data.template
+        self.corpus = corpus
+        self.plan = plan
         self.shards = {
             number: self.shard(number, members)
             for number, members in by_shard(tracks, config.data.shards).items()

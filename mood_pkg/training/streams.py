@@ -35,12 +35,10 @@ class StreamTask:
         labels: Path,
         compute: Compute,
     ) -> None:
-        self.stream, self.settings, self.compute, self.epochs = (
-            stream,
-            settings,
-            compute,
-            settings.epochs,
-        )
+        self.stream = stream
+        self.settings = settings
+        self.compute = compute
+        self.epochs = settings.epochs
         rated = load_rated(labels, {name: len(x.rows) for name, x in stored.items()})
         self.recordings = [stored[x.name] for x in rated]
         self.owner = np.concatenate([np.full(len(x.ratings), at) for at, x in enumerate(rated)])

@@ -187,11 +187,9 @@ def write_fit(
     else:
         predicted, record = _regress(out, features, frames, settings, method, test)
 
-    ratings, owners, scored = (
-        features.ratings[test],
-        features.owner(test),
-        np.isin(test, frames.score),
-    )
+    ratings = features.ratings[test]
+    owners = features.owner(test)
+    scored = np.isin(test, frames.score)
     rows = zip(
         (features.rated[owner].name for owner in owners),
         ((test - features.firsts[owners]) * TICK).round(2).tolist(),
