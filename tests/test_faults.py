@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import time
+from collections import Counter
 from contextlib import suppress
 
 import psutil
@@ -21,7 +22,7 @@ def fresh(folder, corpora, whole=False, epochs=60):
         folder,
         corpora,
         training={"epochs": epochs},
-        siamese={"epochs": 4 * epochs},
+        siamese={"epochs": 2 * epochs},
         resources={"checkpoint_seconds": 0.2},
     )
     return study if whole else study.set(siamese={"images": None})
@@ -65,20 +66,24 @@ def test_killed_shard_jobs_and_a_killed_training(study):
 @pytest.mark.drill
 def test_twenty_kills_at_random_moments(corpora, tmp_path):
     calm, study = (
-        fresh(tmp_path / name, corpora, whole=True, epochs=150) for name in ("calm", "study")
+        fresh(tmp_path / name, corpora, whole=True, epochs=200) for name in ("calm", "study")
     )
     calm.run(TARGET)
-    rng, hit = random.Random(0), set()
+    rng, kills = random.Random(0), Counter()
+
+    def victims():  # five kills for each of the four trainings
+        return [pair for pair in trainers(study).items() if kills[pair[1]] < 5]
+
     with never_twice_at_once(study):
-        with driver(study, TARGET, "--retries", "100"):
+        with driver(study, TARGET, "--retries", "10"):
             for _ in range(20):
-                victim, spec = rng.choice(list(wait_for(lambda: trainers(study)).items()))
-                time.sleep(rng.uniform(0, 4))
-                assert victim.is_running() or spec in hit
-                kill([victim])
-                hit.add(spec)
+                victim, spec = rng.choice(wait_for(victims))
+                time.sleep(rng.uniform(0, 3))
+                victim.kill()
+                kills[spec] += 1
+                psutil.wait_procs([victim], 10)
         study.run(TARGET)
-    assert len(hit) >= 3
+    assert list(kills.values()) == [5] * 4
     assert study.outcome() == calm.outcome()
 
 
