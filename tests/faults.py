@@ -1,6 +1,7 @@
 """Running a study in the background, and watching its processes."""
 
 import os
+import signal
 import subprocess
 import threading
 from collections import Counter
@@ -60,6 +61,8 @@ def driver(study, *options):
         process = subprocess.Popen(
             [BIN / "mood", "run", *options], cwd=study.folder, env=os.environ | study.env,
             stdout=log, stderr=log, start_new_session=True,
+            # A shell starts background commands with Ctrl-C ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )  # fmt: skip
     try:
         yield process
