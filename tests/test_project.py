@@ -64,5 +64,7 @@ def test_it_works_when_installed_elsewhere(corpora, tmp_path, source):
     mood = install(tmp_path / "env", source)
     run(mood, "init", "study", cwd=tmp_path)
     study = Study.small(tmp_path / "study", data={"corpus": corpora / "Aff-Wild2"})
-    assert str(ROOT) not in run(mood, "run", "--printshellcmds", cwd=study.folder).text
+    text = run(mood, "run", "--printshellcmds", cwd=study.folder).text
+    assert "mood_pkg/workflow/Snakefile" in text and f"{ROOT}/Snakefile" not in text
+    assert f"{mood.parent}/python" in text
     assert "Table I" in (study.results / "report.html").read_text()
