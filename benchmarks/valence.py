@@ -84,11 +84,11 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     }
     choice = Choice(**rows["independent"]["choice"])
     fits = {
-        f"{count} frames": alone(thinned, scratch, count, choice) for count in (2000, 8000, 25_000)
+        f"{count} frames": alone(thinned, scratch, count, choice) for count in (2000, 8000, 20_000)
     }
     return {
         "ratios": {
-            "25000 frames": fits["25000 frames"]["seconds"] / fits["8000 frames"]["seconds"]
+            "20000 frames": fits["20000 frames"]["seconds"] / fits["8000 frames"]["seconds"]
         },
         "one row of the table": rows,
         "the final fit": fits,

@@ -5,11 +5,11 @@ import pytest
 
 from benchmarks.statistics import coverage
 from mood_pkg.config.load import load
-from mood_pkg.files import as_plain
+from mood_pkg.files import as_plain, write_json
 from mood_pkg.report.finding import finding
 from mood_pkg.report.published import beside
 from mood_pkg.report.study import flat_settings
-from mood_pkg.study.cells import Evidence, figures
+from mood_pkg.study.cells import Evidence, figures, gather_evidence
 from mood_pkg.study.export import calibrate
 from mood_pkg.study.intervals import interval
 from mood_pkg.study.render import publish
@@ -29,6 +29,17 @@ def test_more_clips_of_the_same_subjects_are_no_more_evidence():
     assert interval(matrices) == pytest.approx(interval(100 * matrices))
     assert interval(matrices, matrices) == (0, 0)
     assert interval(matrices[:, :1]) is None
+
+
+@pytest.mark.parametrize("names", [("007", "7"), ("NA", "1e3"), ("True", "False")])
+def test_track_names_stay_text(tmp_path, names):
+    rows = ["track,start,mood,predicted,p_negative,p_neutral,p_positive"]
+    rows += [f"{name},0,neutral,neutral,0,1,0" for name in (names[1], *names)]
+    (tmp_path / "predictions.csv").write_text("\n".join(rows))
+    record = {"format": 1, "settings": {"seed": 0}, "clips": {"test": 3}}
+    write_json(tmp_path / "metrics.json", record | {"weighted_f1": 1, "validation_f1": 1})
+    evidence = gather_evidence([tmp_path], {names[0]: 0, names[1]: 1})
+    assert evidence.clips.sum((0, 2, 3)).tolist() == [1, 2]
 
 
 def test_a_few_alike_subjects_prove_little():

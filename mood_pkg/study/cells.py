@@ -25,19 +25,19 @@ def _tally(
 ) -> tuple[np.ndarray, np.ndarray]:
     path, chances = folder / files.PREDICTIONS, [f"p_{mood}" for mood in MOODS]
     changed = UserError(f"{path} no longer matches its run. Delete it, and it is restored.")
-    kinds = dict.fromkeys(("track", "mood", "predicted"), "category") | dict.fromkeys(
-        chances, "float64"
-    )
+    # As a category, a column of names such as 007 would be read as numbers.
+    kinds = {"track": "str", "mood": "category", "predicted": "category"}
+    kinds |= dict.fromkeys(chances, "float64")
     try:
         table = pd.read_csv(path, dtype=kinds, usecols=list(kinds), na_filter=False)
         true, predicted = (
             np.array([MOODS.index(x) for x in table[name].cat.categories])[table[name].cat.codes]
             for name in ("mood", "predicted")
         )
-        subjects = np.array([subject_of[name] for name in table["track"].cat.categories])
+        track, names = pd.factorize(table["track"])
+        subjects = np.array([subject_of[name] for name in names])
     except (ValueError, KeyError):
         raise changed from None
-    track = table["track"].cat.codes.to_numpy()
     clips = np.bincount(subjects[track] * 9 + true * 3 + predicted, minlength=count * 9).reshape(
         -1, 3, 3
     )

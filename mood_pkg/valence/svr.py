@@ -51,7 +51,8 @@ class Regressor:
         scale = np.where(spread > 1e-9, 1 / spread.clip(1e-9), 0) / np.sqrt(len(columns))
         x, unit = (x - centre) * scale, y.std() or 1
         svr = SVR(kernel="precomputed", C=choice.cost, epsilon=epsilon)
-        svr.fit(_kernel(choice, x, x, np.square(x).sum(1)), (y - y.mean()) / unit)
+        # The copy keeps numpy from BLAS's symmetric product, which can crash on large matrices.
+        svr.fit(_kernel(choice, x, x.copy(), np.square(x).sum(1)), (y - y.mean()) / unit)
         bias = svr.intercept_ * unit + y.mean()
         return cls(choice, columns, centre, scale, x[svr.support_], svr.dual_coef_[0] * unit, bias)
 
