@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 
 from benchmarks.common import alone, memory_mb, seconds
 from benchmarks.workflow import new_study, workflow
@@ -46,6 +47,7 @@ def _write_corpus(root: Path, tracks: int) -> None:
 def label_and_index(root: Path, scratch: Path) -> dict[str, float]:
     config, found = load(), []
     reading = seconds(lambda: found.extend(survey(read_corpus(root), config.data).tracks))
+    get_reusable_executor(reuse=True).shutdown()  # or this child waits out its idle workers
     save_tracks(scratch / "labels.h5", found)
     with hdf5.writing(scratch / "shard.h5") as file:  # without pixels, which an index never reads
         for track in found:

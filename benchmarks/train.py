@@ -71,8 +71,8 @@ def _tuned_alone(*arguments: Any) -> float:
     return 0
 
 
-def matrix_gflops(bf16: bool) -> float:
-    a = torch.randn(4096, 4096, device=DEVICE).to(torch.bfloat16 if bf16 else torch.float32)
+def matrix_gflops() -> float:
+    a = torch.randn(4096, 4096, device=DEVICE).bfloat16()
     return 2 * 4096**3 / 1e9 / seconds(lambda: (a @ a).sum().item(), 5, warm_up=1)
 
 
@@ -103,8 +103,9 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
         "tuned_mixes": {
             f"channels_last={x}, compiled={y}": pace for (_, x, y), pace in mixes.items()
         },
-        "share_of_limit": paces["ours"] * _NEEDED_GFLOP / matrix_gflops(bf16),
     }
+    if bf16:  # in fp32, torch's matrix product can be slower than its convolution, and is no limit
+        result["share_of_limit"] = paces["ours"] * _NEEDED_GFLOP / matrix_gflops()
     for name, (other, size) in OTHERS.items() if options.all else ():
         pace = alone(
             ours, other, random_store(scratch, 10, 1000, other.clips, size), options.precision, 3
