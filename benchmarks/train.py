@@ -93,7 +93,7 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     }
     if DEVICE == "cpu":  # no part of PyTorch, but anyone could add it
         paces["tuned with our allocator setting"] = _tuned_alone(BASE, 64, best, 5, True)
-    result = {
+    result: dict[str, Any] = {
         "device": DEVICE,
         "precision": "bf16" if bf16 else "fp32",
         "ratios": {
