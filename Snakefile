@@ -1,13 +1,11 @@
-# The mood study. Run it on a study's folder: snakemake -d STUDY --profile profiles/local
+# Both studies. Run them on a study's folder: snakemake -d STUDY --profile profiles/local
+#
+# Every job writes into a folder of its own, work/<kind>/<key>. The key is a digest of the job's
+# parameters and of its inputs' keys. `rule publish` copies what is finished to results/.
 
 from snakemake.utils import min_version
 
-from mood_pkg.study.driver import Driver
-
 min_version("9.27")
-
-# Reads config.yaml and the corpus, and stops here on anything that would make the numbers wrong.
-study = Driver.open(config, on_node=workflow.remote_exec)
 
 
 include: "rules/common.smk"
@@ -22,7 +20,7 @@ include: "rules/results.smk"
 rule all:
     default_target: True
     input:
-        target("all"),
+        rules.publish.output,
 
 
 onstart:
@@ -30,4 +28,8 @@ onstart:
 
 
 onsuccess:
-    print(study.closing_words())
+    study.finish(succeeded=True)
+
+
+onerror:
+    study.finish(succeeded=False)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mood_pkg.config.settings import Clips
+from mood_pkg.corpora.tracks import MOODS
 from mood_pkg.labels.index import Index
 from mood_pkg.store import hdf5
 
@@ -54,11 +55,11 @@ def random_store(folder: Path, tracks: int, frames: int, clips: Clips, size: int
     starts = np.arange(0, frames - clips.t + 1, clips.s, dtype=np.int32)
     track = np.repeat(np.arange(tracks, dtype=np.int32), len(starts))
     start = np.tile(starts, tracks)
-    rows = start[:, None] + np.arange(clips.n, dtype=np.int32) * clips.step
+    rows = start[:, None] + np.array(clips.offsets, np.int32)
     mood, split, delta = (
         x.astype(np.int8) for x in (track % 3, (track % 5 - 2).clip(0), start % 2)
     )
-    Index([folder / "shard.h5"], names, names, track, start, rows, mood, split, delta).save(
-        folder / "index.h5"
-    )
+    shards, classes = [folder / "shard.h5"], list(MOODS)
+    index = Index(shards, classes, names, names, track, start, rows, mood, split, delta)
+    index.save(folder / "index.h5")
     return folder / "index.h5"

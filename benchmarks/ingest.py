@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.baselines import read_jpeg, write_jpegs
 from benchmarks.common import seconds
 from benchmarks.workflow import media, write_video
-from mood_pkg import files
+from mood_pkg import digests
 from mood_pkg.config.load import load
 from mood_pkg.corpora.tracks import Source
 from mood_pkg.media.crops import list_crops
@@ -70,8 +70,8 @@ def _found(video: Path) -> tuple[int, int]:
 
 def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     paths, video = write_jpegs(scratch / "crops", 10_000), write_video(scratch / "video.mp4", 600)
-    crops = Source("crops", scratch / "crops", "crops", list_crops(scratch / "crops").fingerprint)
-    filmed, out = Source("video", video, "video", files.fingerprint(video)), scratch / "shard.h5"
+    crops = Source("crops", scratch / "crops", "crops", list_crops(scratch / "crops").stamp)
+    filmed, out = Source("video", video, "video", digests.stamp(video)), scratch / "shard.h5"
 
     def pillow() -> None:
         with h5py.File(scratch / "plain.h5", "w") as file:

@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.common import alone, memory_mb
 from benchmarks.workflow import command, write_video
-from mood_pkg import files
+from mood_pkg import digests
 from mood_pkg.config.load import load
 from mood_pkg.corpora.tracks import Source
 from mood_pkg.media.detector import model_file
@@ -14,7 +14,7 @@ from mood_pkg.store.ingest import write_shard
 
 
 def ingest(video: Path) -> float:
-    source = Source("video", video, "video", files.fingerprint(video))
+    source = Source("video", video, "video", digests.stamp(video))
     write_shard(video.with_suffix(".h5"), [source], 64, load().data.template, model_file())
     return memory_mb()
 

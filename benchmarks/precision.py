@@ -2,7 +2,6 @@
 
 import statistics
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,12 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     }
     kept = {name: getattr(demo, name) for name in ("clips", "network", "training", "resources")}
     workflow(
-        new_study(scratch, data=replace(demo.data, corpus=scratch / "corpus"), sweep=sweep, **kept),
+        new_study(
+            scratch,
+            data=demo.data.model_copy(update={"corpus": scratch / "corpus"}),
+            sweep=sweep,
+            **kept,
+        ),
         "results/tables/types.csv",
     )
     found: dict[str, list[dict[str, Any]]] = {}

@@ -17,6 +17,7 @@ from benchmarks.workflow import command, write_video
 from mood_pkg import files
 from mood_pkg.api import load_model
 from mood_pkg.config.settings import Network
+from mood_pkg.corpora.tracks import MOODS
 from mood_pkg.models.mood import MoodNet
 from mood_pkg.models.siamese import SiameseNet
 from mood_pkg.training.records import save_tensors
@@ -27,12 +28,17 @@ ABOUT = {"format": files.MODEL_FORMAT, "corpus": "nothing", "synthetic": True, "
 
 def untrained_model(folder: Path, width: int = 64) -> Path:
     network, siamese = Network("resnet18", width, 0.5), {"encoder": "resnet18.a1_in1k", "size": 112}
-    save_tensors(folder / "weights.safetensors", MoodNet(network, 5, with_delta=False).state_dict())
+    save_tensors(
+        folder / "weights.safetensors",
+        MoodNet(network, 5, len(MOODS), with_delta=False).state_dict(),
+    )
     save_tensors(folder / "siamese.safetensors", SiameseNet("resnet18.a1_in1k").state_dict())
     about = {
         "kind": "mood",
         "network": network,
+        "classes": MOODS,
         "clips": BASE.clips,
+        "offsets": BASE.clips.offsets,
         "size": 64,
         "siamese": siamese,
     }

@@ -14,9 +14,10 @@ from benchmarks.workflow import new_study, workflow
 from mood_pkg.config.load import load
 from mood_pkg.corpora.read import read_corpus
 from mood_pkg.corpora.synthetic.write import save, write_affectnet
+from mood_pkg.corpora.tracks import MOODS
+from mood_pkg.experiments.survey import survey
 from mood_pkg.labels.index import save_tracks, write_index
 from mood_pkg.store import hdf5
-from mood_pkg.study.survey import survey
 
 _TRACKS, _ROWS = 412, 4850
 
@@ -60,6 +61,7 @@ def label_and_index(root: Path, scratch: Path) -> dict[str, float]:
         scratch / "index.h5",
         scratch / "labels.h5",
         [scratch / "shard.h5"],
+        list(MOODS),
         config.clips,
         None,
         False,

@@ -9,13 +9,15 @@ import pandas as pd
 from scipy.special import expit
 
 from benchmarks.common import alone, memory_mb, seconds
-from mood_pkg import files, scores
+from mood_pkg import files
 from mood_pkg.config.load import load
 from mood_pkg.corpora.tracks import MOODS, Track
+from mood_pkg.evaluation import scores
+from mood_pkg.evaluation.intervals import interval
+from mood_pkg.evaluation.tables import CellRuns, write_table
+from mood_pkg.experiments.grid import make_tables, run_name, runs_of
 from mood_pkg.labels.index import save_tracks
-from mood_pkg.study.grid import make_tables, run_folder, runs_of
-from mood_pkg.study.intervals import interval
-from mood_pkg.study.tables import CellRuns, write_table
+from mood_pkg.models.registry import BASELINE
 
 
 def _simulate(rng: np.random.Generator, subjects: int, seeds: int, seed_noise: float) -> np.ndarray:
@@ -60,7 +62,7 @@ def tables(scratch: Path, write: bool) -> dict[str, float]:
     grid, rng = make_tables(config)[0], np.random.default_rng(0)
     if write:
         track = np.sort(rng.integers(71, size=110_000))
-        chances = rng.dirichlet([1, 1, 1], 110_000).round(7)
+        probabilities = rng.dirichlet([1, 1, 1], 110_000).round(7)
         save_tracks(
             scratch / "labels.h5", [Track(str(x), scratch, "", str(x), "") for x in range(71)]
         )
@@ -68,12 +70,12 @@ def tables(scratch: Path, write: bool) -> dict[str, float]:
             "track": track,
             "start": track,
             "mood": np.take(MOODS, track % 3),
-            "predicted": np.take(MOODS, chances.argmax(1)),
+            "predicted": np.take(MOODS, probabilities.argmax(1)),
         }
         text = pd.DataFrame(
-            words | {f"p_{x}": y for x, y in zip(MOODS, chances.T, strict=True)}
+            words | {f"p_{x}": y for x, y in zip(MOODS, probabilities.T, strict=True)}
         ).to_csv(index=False)
-        f1 = scores.weighted_f1(scores.confusion(track % 3, chances.argmax(1)))
+        f1 = scores.weighted_f1(scores.confusion(track % 3, probabilities.argmax(1), 3))
         for each in runs_of(grid):
             record = {
                 "format": 1,
@@ -81,9 +83,12 @@ def tables(scratch: Path, write: bool) -> dict[str, float]:
                 "clips": {"test": 110_000},
                 "weighted_f1": f1,
                 "validation_f1": 0.5,
+                "classes": MOODS,
+                "beats_chance": True,
+                "code": [],
             }
             files.write_text(
-                (folder := scratch / run_folder(each, config)) / files.PREDICTIONS,
+                (folder := scratch / run_name(each, config)) / files.PREDICTIONS,
                 text,
                 durable=False,
             )
@@ -93,18 +98,12 @@ def tables(scratch: Path, write: bool) -> dict[str, float]:
     def write_all() -> None:
         for table in grid:
             cells = [
-                CellRuns(x.values, x.label, tuple(scratch / run_folder(y, config) for y in x.runs))
+                CellRuns(x.values, x.label, tuple(run_name(y, config) for y in x.runs))
                 for x in table.cells
             ]
-            write_table(
-                scratch / f"{table.name}.json",
-                "",
-                list(table.axes),
-                cells,
-                scratch / "labels.h5",
-                True,
-                [],
-            )
+            runs = {name: scratch / name for cell in cells for name in cell.runs}
+            about = table.name, table.title, list(table.axes)
+            write_table(scratch, *about, cells, runs, BASELINE, scratch / "labels.h5", True, [])
 
     return {"runs": len(runs_of(grid)), "seconds": seconds(write_all), "peak_mb": memory_mb()}
 

@@ -16,8 +16,9 @@ from mood_pkg.config.settings import Network
 from mood_pkg.labels.index import Index
 from mood_pkg.store.shards import gather, open_shards
 from mood_pkg.training.device import choose
+from mood_pkg.training.feed import open_feed
 from mood_pkg.training.loop import train_step
-from mood_pkg.training.mood import MoodTask, open_feed
+from mood_pkg.training.mood import MoodTask
 
 
 def uncached(index_file: Path, ours: bool) -> float:

@@ -13,7 +13,7 @@ from benchmarks.train import BASE
 from mood_pkg.config.settings import Clips, Distillation, Network, Run
 from mood_pkg.labels.index import Index
 from mood_pkg.training.loop import Session
-from mood_pkg.training.mood import train_mood
+from mood_pkg.training.runs import train_run
 
 _TRAIN, _HELD, _EPOCHS = 1024, 256, 3  # clips to train on, and to validate and to test on
 
@@ -39,11 +39,7 @@ def _grid() -> list[tuple[str, Run]]:
 def ours(run: Run, index: Path, folder: Path, teacher: Path | None) -> float:
     import torch._dynamo  # noqa: F401  (the optimiser's first use imports it, which is start-up)
 
-    return seconds(
-        lambda: train_mood(
-            Session(folder, "key", DEVICE), run, index, None, teacher, {"settings": {}}
-        )
-    )
+    return seconds(lambda: train_run(Session(folder, "key", DEVICE), run, index, None, teacher))
 
 
 def plain(run: Run, paths: list[Path]) -> float:

@@ -16,8 +16,9 @@ from benchmarks.common import alone, random_store, seconds
 from mood_pkg.config.settings import Clips, Network, Run, Training
 from mood_pkg.labels.index import Index
 from mood_pkg.training.device import choose, has_bf16, keep_freed_memory
+from mood_pkg.training.feed import open_feed
 from mood_pkg.training.loop import train_step
-from mood_pkg.training.mood import MoodTask, open_feed
+from mood_pkg.training.mood import MoodTask
 
 BASE = Run(
     "ResMood", "none", Clips(5, 100, 3), Network("resnet18", 64, 0.5),

@@ -12,9 +12,10 @@ from safetensors.numpy import load_file
 from scipy.ndimage import gaussian_filter1d
 
 from benchmarks.common import alone, memory_mb, seconds
-from mood_pkg import scores
+from mood_pkg import files
 from mood_pkg.config.load import load
 from mood_pkg.corpora.tracks import Track
+from mood_pkg.evaluation import scores
 from mood_pkg.labels.index import save_tracks
 from mood_pkg.store import hdf5
 from mood_pkg.valence import protocols
@@ -35,16 +36,15 @@ def _write(scratch: Path) -> None:
             features = np.tanh((slow[:, :24] + 0.5 * rng.normal(size=24)) @ mixing) + rng.normal(
                 size=(_FRAMES, 1024)
             )
-            group = file.create_group(str(number))
+            name = str(number)
+            group = hdf5.add_track(file, name)
             group.update(dict(zip(_KINDS, np.hsplit(features.astype(np.float32), 2), strict=True)))
-            group.attrs["name"] = name = str(number)
             rating = 0.08 * (slow[:, 0] + np.abs(slow[:, 1]) + 0.7 * slow[:, 24])
             tracks.append(Track(name, scratch, "", name, name, split, valence=rating))
     save_tracks(scratch / "labels.h5", tracks)
 
 
 def row(scratch: Path, protocol: str, method: str) -> dict[str, Any]:
-    record: dict[str, Any] = {}
     arguments = (
         [scratch / "features.h5"],
         _KINDS,
@@ -54,12 +54,13 @@ def row(scratch: Path, protocol: str, method: str) -> dict[str, Any]:
         load().valence.svr,
         True,
     )
-    took = seconds(lambda: record.update(write_fit(scratch / "row.json", *arguments)))
+    took = seconds(lambda: write_fit(scratch, "row", *arguments))
+    record = files.read_json(scratch / "row.json")
     return {
         "seconds": took,
         "peak_mb": memory_mb(),
         "ccc": record["pooled"]["ccc"],
-        "choice": vars(record["choice"]),
+        "choice": record["choice"],
     }
 
 
@@ -71,7 +72,7 @@ def thinned(scratch: Path, rows: int, choice: Choice) -> dict[str, Any]:
     )
     took = seconds(lambda: fitted.append(search.fit(frames.fit, rows, choice, 0)))
     agreement = scores.agreement(
-        features.ratings[frames.score], search.predict(fitted[0], frames.score, 0)
+        scores.moments(features.ratings[frames.score], search.predict(fitted[0], frames.score, 0))
     )
     return {"seconds": took, "peak_mb": memory_mb(), "ccc": agreement["ccc"]}
 

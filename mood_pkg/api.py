@@ -9,6 +9,7 @@ import pandas as pd
 
 from mood_pkg import files
 from mood_pkg.errors import UserError
+from mood_pkg.text import from_inert
 
 if TYPE_CHECKING:
     from mood_pkg.predict.base import Model
@@ -52,8 +53,7 @@ class Results:
         """A row for each test clip of one of the `runs`."""
         path = self.folder / "runs" / run / files.PREDICTIONS
         table = pd.read_csv(path, dtype={"track": str}, keep_default_na=False)
-        # Undo the quote that keeps a spreadsheet from running such a name as a formula.
-        return table.assign(track=table["track"].str.replace(r"^'(?=[=+\-@\t\r])", "", regex=True))
+        return table.assign(track=table["track"].map(from_inert))
 
 
 def load_results(study: Path | str) -> Results:

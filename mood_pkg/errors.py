@@ -1,12 +1,23 @@
 """What can be wrong with a user's input, and how it is told."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 
 
 class UserError(Exception):
     """A mistake that the user can mend; shown without a traceback."""
+
+
+@contextmanager
+def exit_on_mistake() -> Iterator[None]:
+    """End the process with a message, and no traceback, on what a user can mend."""
+    try:
+        yield
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")
 
 
 class Severity(Enum):
@@ -56,6 +67,17 @@ def stop_on(problems: Iterable[Problem]) -> None:
     fatal = [str(p) for p in problems if p.severity in (Severity.WRONG, Severity.TOO_FEW)]
     if fatal:
         raise UserError("the study cannot run.\n" + "\n".join(fatal))
+
+
+class SourceChanged(UserError):
+    """A job found other content in a corpus than the study was planned with."""
+
+    def __init__(self, path: object) -> None:
+        super().__init__(f"{path} changed while the study ran. Run the same command again.")
+
+
+class Blocked(UserError):
+    """A job whose input is missing, because an earlier job failed."""
 
 
 class Diverged(UserError):

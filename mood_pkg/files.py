@@ -1,13 +1,12 @@
-"""Safe writing, and digests of settings and sources."""
+"""Writing files whole or not at all, and reading JSON records."""
 
 import dataclasses
-import hashlib
 import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,9 @@ PARTIAL = ".partial"
 # A finished training's files.
 RECORD, WEIGHTS, PREDICTIONS = "metrics.json", "weights.safetensors", "predictions.csv"
 LOGITS = "logits.safetensors"
-RECORD_FORMAT = MODEL_FORMAT = 1
+PROGRESS = "progress.json"  # while it trains
+RECORD_FORMAT = 1
+MODEL_FORMAT = 2
 
 
 @contextmanager
@@ -47,9 +48,21 @@ def copy(source: Path, target: Path) -> None:
         shutil.copyfile(source, partial)
 
 
+def mirror(source: Path, target: Path) -> None:
+    """Copy a file with its modification time. Tensors, which are large, are linked if possible."""
+    with atomic(target) as partial:
+        if source.suffix == ".safetensors":
+            with suppress(OSError):
+                os.link(source, partial)
+        if not partial.exists():
+            shutil.copy2(source, partial)
+
+
 def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return vars(value)
+    if hasattr(value, "model_dump"):  # a pydantic model; training runs without that library
+        return value.model_dump()
     if isinstance(value, Path):
         return str(value)
     if isinstance(value, np.ndarray | np.generic):
@@ -74,37 +87,19 @@ def read_json(path: Path) -> Any:
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    """A JSON object that may not have been written, or not whole; empty if so."""
+    """The JSON object in a file; empty if the file is absent, damaged or holds something else."""
     try:
-        return dict(read_json(path))
-    except (FileNotFoundError, json.JSONDecodeError):
+        record = read_json(path)
+    except (FileNotFoundError, ValueError):
         return {}
+    return record if isinstance(record, dict) else {}
+
+
+def write_record(path: Path, record: dict[str, Any]) -> None:
+    """Write a result's JSON object, with its format version."""
+    write_json(path, {"format": RECORD_FORMAT, **record})
 
 
 def check_format(path: Path, found: object, known: int) -> None:
     if found != known:
         raise UserError(f"{path} has format {found}, and this release reads {known}; upgrade it.")
-
-
-def digest(*parts: Any) -> str:
-    """A short name for some settings and arrays."""
-    hasher = hashlib.sha256()
-    for part in parts:
-        data = part.tobytes() if isinstance(part, np.ndarray) else to_json(part).encode()
-        hasher.update(len(data).to_bytes(8) + data)
-    return hasher.hexdigest()[:16]
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def stamp(file: Path | os.DirEntry[str]) -> tuple[int, int]:
-    """What tells that a source file has changed, without reading it."""
-    status = file.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-def fingerprint(*paths: Path) -> str:
-    return digest(*((path.name, *stamp(path)) for path in paths))

@@ -13,6 +13,8 @@ from mood_pkg.errors import InputError
 MAX_BYTES = 256 * 2**20
 _HEADER_WITHIN = 50  # lines
 _SEPARATORS = ",;\t|"
+# How a formula or a comment begins. Earlier quotes count too, so that adding one can be undone.
+_ACTIVE = r"'*([=+\-@\t\r]|# )"
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
@@ -145,8 +147,13 @@ def read_sheet(path: Path, key: str, known: Collection[str]) -> Sheet:
 
 
 def inert(cell: object) -> object:
-    """Keep a spreadsheet from running a user's text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"[=+\-@\t\r]", cell) else cell
+    """Keep a spreadsheet from running a user's text as a formula, and us from skipping it."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(_ACTIVE, cell) else cell
+
+
+def from_inert(cell: str) -> str:
+    """The text that `inert` was given."""
+    return cell[1:] if re.match(f"'{_ACTIVE}", cell) else cell
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

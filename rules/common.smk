@@ -1,40 +1,49 @@
-# How a rule finds its inputs and its resources in the study's plan.
+# How a rule finds its inputs, parameters and resources in the study's plan.
 
-from mood_pkg.study.driver import job_command
-from mood_pkg.study.gpus import local_gpus
+from mood_pkg.engine.driver import python_command
+from mood_pkg.engine.gpus import local_gpus
+from mood_pkg.experiments.workflow import StudyWorkflow
+
+# Reads config.yaml and the corpus, and stops here on anything that would make the numbers wrong.
+study = StudyWorkflow(workflow, config)
+
+
+wildcard_constraints:
+    key="[0-9a-f-]+",
+
+
+def waiting_for(flags):
+    # Keys and contents decide what is out of date, so the time of a finished input must not.
+    return [ancient(flag) if is_there else flag for flag, is_there in flags.items()]
+
+
+def made_by(*rule_names):
+    """An input: those results of these rules that the job reads."""
+    return lambda wildcards: waiting_for(study.schedule.inputs(wildcards.key, rule_names))
+
+
+def planned(name):
+    """A parameter: the argument of this name that the job's function is called with."""
+    return lambda wildcards: study.schedule.parameter(wildcards.key, name)
+
+
+def job_folders(wildcards):
+    """The job's own folder, and those of the short jobs that share its process."""
+    return study.schedule.folders(wildcards.key)
+
 
 CPU, GPU = study.resources["cpu_jobs"], study.resources["gpu_jobs"]
 WANTS_GPU = study.resources["device"] != "cpu"
 # The slurm-submitit profile is the one that limits `launchers`.
 SUBMITIT = "launchers" in workflow.global_resources.keys() and not workflow.remote_exec
-JOB = job_command("node" if workflow.remote_exec else "local")
-TRAIN = job_command("submitit") if SUBMITIT else JOB
+# Each calls the function that mood_pkg/experiments/stages.py names for the rule.
+MAKE = python_command("job", "node" if workflow.remote_exec else "local")
+TRAIN = python_command("job", "submitit") if SUBMITIT else MAKE
+PUBLISH = python_command("publish")
 
 GPU_SHARES = len(local_gpus()) * study.resources["runs_per_gpu"] if WANTS_GPU else 0
 if GPU_SHARES and not workflow.remote_exec:
     workflow.register_resource("gpu_shares", GPU_SHARES)
-
-
-wildcard_constraints:
-    key="[0-9a-f]{16}",
-    base="[0-9a-f]{16}",
-    n=r"\d+",
-    t=r"\d+",
-    s=r"\d+",
-
-
-def planned(output):
-    """A job's inputs: its spec, which names all of its settings, and then the files it reads."""
-
-    def inputs(wildcards):
-        job = study.job(output.format(**wildcards))
-        return [job["spec"] if job["stale"] else ancient(job["spec"]), *job["inputs"]]
-
-    return inputs
-
-
-def target(name):
-    return lambda wildcards: study.target(name)
 
 
 def slurm(jobs):

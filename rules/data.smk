@@ -1,58 +1,75 @@
 # From the corpus to frames and clips.
 
 
-# Compute nodes are often offline, so weights are fetched here first.
 rule fetch_detector:
-    input:
-        planned("work/weights/{key}.onnx"),
+    """Compute nodes are often offline, so the face detector is fetched here first."""
     output:
-        "work/weights/{key}.onnx",
+        touch("work/weights/{key}/fetch_detector.done"),
     log:
-        "logs/weights/{key}.log",
+        "logs/fetch_detector/{key}.log",
     localrule: True
+    params:
+        checksum=planned("checksum"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/weights/{wildcards.key} > {log} 2>&1"
 
 
-# The frames of some tracks, as uint8.
 rule shard:
+    """The aligned faces of some tracks, as uint8. Sources are keyed by their content."""
     input:
-        planned("work/shards/{shard}-{key}.h5"),
+        detector=made_by("fetch_detector"),
     output:
-        "work/shards/{shard}-{key}.h5",
+        touch("work/shards/{key}/shard.done"),
     log:
-        "logs/shards/{shard}-{key}.log",
+        "logs/shard/{key}.log",
     threads: CPU["threads"]
     resources:
         **ON_CPU,
+    params:
+        sources=planned("sources"),
+        size=planned("size"),
+        template=planned("template"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/shards/{wildcards.key} > {log} 2>&1"
 
 
-# Each clip's frames, mood and split. Trainings reach the shards through it.
 rule index:
+    """Each clip's frames, class and split. Trainings reach the shards through it."""
     input:
-        planned("work/index/n{n}-t{t}-s{s}-{key}.h5"),
+        shards=made_by("shard"),
     output:
-        "work/index/n{n}-t{t}-s{s}-{key}.h5",
+        touch("work/index/{key}/index.done"),
     log:
-        "logs/index/n{n}-t{t}-s{s}-{key}.log",
+        "logs/index/{key}.log",
     resources:
         **ON_CPU,
+    params:
+        labels=planned("labels"),
+        classes=planned("classes"),
+        clips=planned("clips"),
+        fps=planned("fps"),
+        only_true_delta=planned("only_true_delta"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/index/{wildcards.key} > {log} 2>&1"
 
 
-# What the study got from the corpus, and what it left out.
 rule summary:
+    """What the study got from the corpus, and what it left out."""
     input:
-        planned("results/data/summary.json"),
+        shards=made_by("shard"),
+        faces=made_by("faces"),
     output:
-        "results/data/summary.json",
-        "results/data/tracks.csv",
-        "results/data/left_out.csv",
+        touch("work/summaries/{key}/summary.done"),
     log:
-        "logs/data/summary.log",
+        "logs/summary/{key}.log",
     localrule: True
+    params:
+        labels=planned("labels"),
+        corpus=planned("corpus"),
+        classes=planned("classes"),
+        synthetic=planned("synthetic"),
+        settings=planned("settings"),
+        fps=planned("fps"),
+        problems=planned("problems"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/summaries/{wildcards.key} > {log} 2>&1"

@@ -1,87 +1,106 @@
-# From face images to each clip's Δ.
+# From face images to each clip's Δ. With siamese.trained, a copy of that network stands in for
+# the result of `rule siamese`.
 
 
-# A timm model's pretrained weights.
 rule fetch_encoder:
-    input:
-        planned("work/weights/{key}.safetensors"),
+    """A timm model's pretrained weights."""
     output:
-        "work/weights/{key}.safetensors",
+        touch("work/weights/{key}/fetch_encoder.done"),
     log:
-        "logs/weights/{key}.log",
+        "logs/fetch_encoder/{key}.log",
     localrule: True
+    params:
+        name=planned("name"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/weights/{wildcards.key} > {log} 2>&1"
 
 
-# The face images, aligned, in one file.
 rule faces:
-    input:
-        planned("work/faces/{key}.h5"),
+    """The face images, aligned, in one file."""
     output:
-        "work/faces/{key}.h5",
+        touch("work/faces/{key}/faces.done"),
     log:
         "logs/faces/{key}.log",
     threads: CPU["threads"]
     resources:
         **ON_CPU,
+    params:
+        fingerprint=planned("fingerprint"),
+        size=planned("size"),
+        template=planned("template"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/faces/{wildcards.key} > {log} 2>&1"
 
 
-# The network that tells whether two faces show a similar expression.
 rule siamese:
+    """The network that tells whether two faces show a similar expression."""
     input:
-        planned("results/siamese/metrics.json"),
+        faces=made_by("faces"),
+        published=made_by("fetch_encoder"),
     output:
-        "results/siamese/metrics.json",
-        "results/siamese/weights.safetensors",
+        touch("work/runs/{key}/siamese.done"),
     log:
-        "logs/siamese.log",
+        "logs/siamese/{key}.log",
     threads: TRAINER_THREADS
     resources:
         **ON_TRAINER,
+    params:
+        recipe=planned("recipe"),
+        about=planned("about"),
     shell:
-        "{TRAIN} {input[0]:q} > {log:q} 2>&1"
+        "{TRAIN} work/runs/{wildcards.key} > {log} 2>&1"
 
 
-# A shard's frames through the encoder, once for the whole sweep.
 rule embed:
+    """A shard's frames through the Siamese encoder, but for those that an earlier job embedded."""
     input:
-        planned("work/embeddings/{base}/{key}.h5"),
+        shard=made_by("shard"),
+        siamese=made_by("siamese"),
+        earlier=made_by("embed"),
     output:
-        "work/embeddings/{base}/{key}.h5",
+        touch("work/embeddings/{key}/embed.done"),
     log:
-        "logs/embeddings/{base}/{key}.log",
+        "logs/embed/{key}.log",
     threads: GPU["threads"]
     resources:
         **ON_GPU,
+    params:
+        settings=planned("settings"),
+        fps=planned("fps"),
+        rates=planned("rates"),
+        template=planned("template"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/embeddings/{wildcards.key} > {log} 2>&1"
 
 
-# Δ for every clip of one setting.
 rule delta:
+    """Δ for every clip of an index."""
     input:
-        planned("work/delta/n{n}-t{t}-s{s}-{key}.h5"),
+        index_file=made_by("index"),
+        embeddings=made_by("embed"),
+        siamese=made_by("siamese"),
     output:
-        "work/delta/n{n}-t{t}-s{s}-{key}.h5",
+        touch("work/delta/{key}/delta.done"),
     log:
-        "logs/delta/n{n}-t{t}-s{s}-{key}.log",
+        "logs/delta/{key}.log",
     resources:
         **ON_CPU,
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/delta/{wildcards.key} > {log} 2>&1"
 
 
-# How well Δ agrees with Δ_GT.
 rule agreement:
+    """How well Δ agrees with Δ_GT."""
     input:
-        planned("results/data/agreement.json"),
+        index_file=made_by("index"),
+        delta_file=made_by("delta"),
     output:
-        "results/data/agreement.json",
+        touch("work/summaries/{key}/agreement.done"),
     log:
-        "logs/data/agreement.log",
+        "logs/agreement/{key}.log",
     localrule: True
+    params:
+        labels=planned("labels"),
+        synthetic=planned("synthetic"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/summaries/{wildcards.key} > {log} 2>&1"

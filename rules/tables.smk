@@ -1,33 +1,23 @@
 # From predictions to tables.
 
-from typing import get_args
 
-from mood_pkg.config.settings import TableName
-
-
-wildcard_constraints:
-    table=r"(?!valence\b)\w+",
-
-
-# One table, in three forms beside its record.
 rule table:
+    """One table as CSV, Markdown and LaTeX, from its runs' predictions."""
     input:
-        planned("results/tables/{table}.json"),
+        runs=made_by("train", "distil"),
     output:
-        multiext("results/tables/{table}", ".json", ".csv", ".md", ".tex"),
+        touch("work/tables/{key}/table.done"),
     log:
-        "logs/tables/{table}.log",
+        "logs/table/{key}.log",
     localrule: True
+    params:
+        name=planned("name"),
+        title=planned("title"),
+        axes=planned("axes"),
+        cells=planned("cells"),
+        baseline=planned("baseline"),
+        labels=planned("labels"),
+        synthetic=planned("synthetic"),
+        caveats=planned("caveats"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
-
-
-# Each of the paper's tables is a target by its name, as is each paper.
-for name in ("mood", "valence", *get_args(TableName)):
-
-    rule:
-        name:
-            name
-        input:
-            target(name),
-        localrule: True
+        "{MAKE} work/tables/{wildcards.key} > {log} 2>&1"

@@ -1,49 +1,45 @@
-# The mood models. `sweep` holds the settings of a user's own table, and `fold` a fold.
-
-RUN = "runs/{model}/n{n}-t{t}-{backbone}/delta-{delta}{sweep}/seed{seed}{fold}"
-STUDENT = RUN.replace("{model}", "TS-Net").replace("{sweep}", "-T{T}-alpha{alpha}{sweep}")
-RUN_FILES = "metrics.json", "predictions.csv", "weights.safetensors", "logits.safetensors"
+# The mood models. `run` holds a run's target, inputs, backbone, objective, seed and fold. Short runs
+# share a job; each still has its own folder, key and checkpoints.
 
 
-wildcard_constraints:
-    model="ResMood|ResMoodEmo",
-    backbone=r"\w+",
-    delta="none|siamese|gt|shuffled",
-    T=r"[\d.]+(e[+-]\d+)?",
-    alpha=r"[\d.]+(e[+-]\d+)?",
-    sweep=r"(\+[^/]+)?",
-    seed=r"\d+",
-    fold=r"(-fold\d+)?",
-
-
-# ResMood or ResMoodEmo.
 rule train:
+    """A network that learns from labels: ResMood, or with Δ, ResMoodEmo."""
     input:
-        planned(f"results/{RUN}/metrics.json"),
+        index_file=made_by("index"),
+        delta_file=made_by("delta"),
     output:
-        [f"results/{RUN}/{name}" for name in RUN_FILES],
+        touch("work/runs/{key}/train.done"),
     log:
-        f"logs/{RUN}.log",
+        "logs/train/{key}.log",
     threads: TRAINER_THREADS
     resources:
         **ON_TRAINER,
+    params:
+        run=planned("run"),
+        about=planned("about"),
+        folders=job_folders,
     shell:
-        "{TRAIN} {input[0]:q} > {log:q} 2>&1"
+        "{TRAIN} {params.folders} > {log} 2>&1"
 
 
-# TS-Net's student.
 rule distil:
+    """A student, such as TS-Net's, that also learns from a trained teacher."""
     input:
-        planned(f"results/{STUDENT}/metrics.json"),
+        index_file=made_by("index"),
+        teacher=made_by("train"),
     output:
-        [f"results/{STUDENT}/{name}" for name in RUN_FILES],
+        touch("work/runs/{key}/distil.done"),
     log:
-        f"logs/{STUDENT}.log",
+        "logs/distil/{key}.log",
     threads: TRAINER_THREADS
     resources:
         **ON_TRAINER,
+    params:
+        run=planned("run"),
+        about=planned("about"),
+        folders=job_folders,
     shell:
-        "{TRAIN} {input[0]:q} > {log:q} 2>&1"
+        "{TRAIN} {params.folders} > {log} 2>&1"
 
 
 if SUBMITIT:

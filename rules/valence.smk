@@ -1,99 +1,122 @@
 # The second paper: from recordings to a rating for every frame.
 
 
-# Grey faces and sound, on one clock.
 rule recordings:
+    """Grey faces and sound, on one clock."""
     input:
-        planned("work/valence/recordings-{shard}-{key}.h5"),
+        detector=made_by("fetch_detector"),
     output:
-        "work/valence/recordings-{shard}-{key}.h5",
+        touch("work/recordings/{key}/recordings.done"),
     log:
-        "logs/valence/recordings-{shard}-{key}.log",
+        "logs/recordings/{key}.log",
     threads: CPU["threads"]
     resources:
         **ON_CPU,
+    params:
+        sources=planned("sources"),
+        size=planned("size"),
+        template=planned("template"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/recordings/{wildcards.key} > {log} 2>&1"
 
 
-# MFCC, LBP-TOP and Gabor energy.
 rule descriptors:
+    """MFCC, LBP-TOP and Gabor energy."""
     input:
-        planned("work/valence/descriptors-{key}.h5"),
+        shard=made_by("recordings"),
     output:
-        "work/valence/descriptors-{key}.h5",
+        touch("work/features/{key}/descriptors.done"),
     log:
-        "logs/valence/descriptors-{key}.log",
+        "logs/descriptors/{key}.log",
     threads: CPU["threads"]
     resources:
         **ON_CPU,
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/features/{wildcards.key} > {log} 2>&1"
 
 
-# The video or the sound CNN.
 rule stream:
+    """The video or the sound CNN. It sees nothing of the test subjects'."""
     input:
-        planned("results/valence/{stream}-cnn/metrics.json"),
+        shards=made_by("recordings"),
     output:
-        "results/valence/{stream}-cnn/metrics.json",
-        "results/valence/{stream}-cnn/weights.safetensors",
+        touch("work/runs/{key}/stream.done"),
     log:
-        "logs/valence/{stream}-cnn.log",
+        "logs/stream/{key}.log",
     threads: TRAINER_THREADS
     resources:
         **ON_TRAINER,
+    params:
+        stream=planned("stream"),
+        settings=planned("settings"),
+        labels=planned("labels"),
+        about=planned("about"),
     shell:
-        "{TRAIN} {input[0]:q} > {log:q} 2>&1"
+        "{TRAIN} work/runs/{wildcards.key} > {log} 2>&1"
 
 
-# Both CNNs' features of every frame.
 rule features:
+    """Both CNNs' features of every frame."""
     input:
-        planned("work/valence/features-{key}.h5"),
+        shard=made_by("recordings"),
+        networks=made_by("stream"),
     output:
-        "work/valence/features-{key}.h5",
+        touch("work/features/{key}/features.done"),
     log:
-        "logs/valence/features-{key}.log",
+        "logs/features/{key}.log",
     threads: GPU["threads"]
     resources:
         **ON_GPU,
+    params:
+        settings=planned("settings"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/features/{wildcards.key} > {log} 2>&1"
 
 
-# mRMR and SVR for one row of the table.
 rule fit:
+    """mRMR and SVR for one row of the table. Short fits share a job."""
     input:
-        planned("results/valence/{protocol}/{row}.json"),
+        stores=made_by("descriptors", "features"),
     output:
-        "results/valence/{protocol}/{row}.json",
-        "results/valence/{protocol}/{row}.csv",
+        touch("work/fits/{key}/fit.done"),
     log:
-        "logs/valence/{protocol}/{row}.log",
-    wildcard_constraints:
-        protocol="independent|paper",
+        "logs/fit/{key}.log",
     threads: CPU["threads"]
     resources:
         **ON_CPU,
+    params:
+        name=planned("name"),
+        kinds=planned("kinds"),
+        protocol=planned("protocol"),
+        method=planned("method"),
+        settings=planned("settings"),
+        labels=planned("labels"),
+        synthetic=planned("synthetic"),
+        folders=job_folders,
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} {params.folders} > {log} 2>&1"
 
 
-# The second paper's Table I.
 rule valence_table:
+    """The second paper's Table I."""
     input:
-        planned("results/tables/valence.json"),
+        fits=made_by("fit"),
+        shards=made_by("recordings"),
     output:
-        "results/tables/valence.json",
-        "results/tables/valence.csv",
-        "results/tables/valence.md",
-        "results/tables/valence.tex",
+        touch("work/tables/{key}/valence_table.done"),
     log:
-        "logs/tables/valence.log",
+        "logs/valence_table/{key}.log",
     localrule: True
+    params:
+        rows=planned("rows"),
+        dimension=planned("dimension"),
+        corpus=planned("corpus"),
+        labels=planned("labels"),
+        synthetic=planned("synthetic"),
+        caveats=planned("caveats"),
+        problems=planned("problems"),
     shell:
-        "{JOB} {input[0]:q} > {log:q} 2>&1"
+        "{MAKE} work/tables/{wildcards.key} > {log} 2>&1"
 
 
 if SUBMITIT:

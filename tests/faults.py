@@ -19,7 +19,7 @@ def jobs(study, stage=""):
     for process in psutil.process_iter(["cmdline"]):
         words = process.info["cmdline"] or []
         if (
-            words[2:3] == ["mood_pkg.study.job"]
+            words[2:3] == ["mood_pkg.engine.job"]
             and words[3] != "submitit"
             and f"/{stage}" in words[4]
         ):

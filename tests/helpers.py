@@ -15,8 +15,8 @@ from mood_pkg.config.load import load
 from mood_pkg.corpora.read import read_corpus
 from mood_pkg.corpora.synthetic.write import save
 from mood_pkg.errors import Severity
+from mood_pkg.experiments.survey import survey
 from mood_pkg.media.video import read_video
-from mood_pkg.study.survey import survey
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent

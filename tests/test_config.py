@@ -3,7 +3,7 @@ import pytest
 from mood_pkg.config.load import PRESETS, load
 from mood_pkg.config.settings import SiameseRecipe
 from mood_pkg.errors import UserError
-from mood_pkg.study.grid import make_tables, run_folder, runs_of
+from mood_pkg.experiments.grid import make_tables, run_folder, runs_of
 from tests.helpers import DEFAULTS, mood
 
 PAPER_TABLES = ["models", "delta_gt", "frames", "length", "backbone", "distillation"]

@@ -11,9 +11,10 @@ import pytest
 from pydantic import TypeAdapter
 from sklearn.metrics import cohen_kappa_score, f1_score
 
-from mood_pkg import files, scores
+from mood_pkg import files
 from mood_pkg.api import load_results
 from mood_pkg.config.settings import Run, SiameseRecipe
+from mood_pkg.evaluation import scores
 from mood_pkg.labels.index import Index
 from mood_pkg.store import hdf5
 from mood_pkg.training.device import choose

@@ -5,14 +5,14 @@ import pytest
 
 from benchmarks.statistics import coverage
 from mood_pkg.config.load import load
+from mood_pkg.evaluation.cells import Evidence, figures, gather_evidence
+from mood_pkg.evaluation.intervals import interval
+from mood_pkg.evaluation.render import publish
+from mood_pkg.export.folders import calibrate
 from mood_pkg.files import as_plain, write_json
 from mood_pkg.report.finding import finding
 from mood_pkg.report.published import beside
 from mood_pkg.report.study import flat_settings
-from mood_pkg.study.cells import Evidence, figures, gather_evidence
-from mood_pkg.study.export import calibrate
-from mood_pkg.study.intervals import interval
-from mood_pkg.study.render import publish
 from tests.conftest import need
 from tests.helpers import run
 

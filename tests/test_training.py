@@ -13,12 +13,12 @@ import torch
 from mood_pkg import files
 from mood_pkg.config.load import load
 from mood_pkg.config.settings import Run, SiameseRecipe
+from mood_pkg.engine import lock
 from mood_pkg.errors import Diverged, Interrupted, UserError
 from mood_pkg.labels.index import Index, save_tracks, write_index
 from mood_pkg.models.mood import to_input
 from mood_pkg.store.ingest import write_shard
 from mood_pkg.store.shards import open_shards, staged
-from mood_pkg.training import lock
 from mood_pkg.training.checkpoint import Checkpoints
 from mood_pkg.training.device import choose
 from mood_pkg.training.feed import ClipFeed, augment
@@ -196,7 +196,7 @@ def test_a_lock_admits_one_at_a_time_and_outlives_no_owner(tmp_path):
     script = f"""
 import os, time
 from pathlib import Path
-from mood_pkg.training.lock import locked
+from mood_pkg.engine.lock import locked
 with locked(Path({str(tmp_path)!r}) / "lock"):
     os.mkdir(inside := {str(tmp_path / "inside")!r})
     time.sleep(0.1)

@@ -12,16 +12,16 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 from sklearn.utils.estimator_checks import check_estimator
 
-from mood_pkg import scores
 from mood_pkg.config.load import load
 from mood_pkg.corpora.synthetic.recola import write_recola
 from mood_pkg.corpora.synthetic.write import save
 from mood_pkg.corpora.timed import read_recordings, read_timed
 from mood_pkg.errors import UserError
+from mood_pkg.evaluation import scores
+from mood_pkg.experiments.valence_plan import survey_recordings
 from mood_pkg.labels.rated import Rated
 from mood_pkg.media.detector import model_file
 from mood_pkg.store.recordings import RecordingSource, open_recordings, write_recordings
-from mood_pkg.study.valence_plan import survey_recordings
 from mood_pkg.valence import MRMR, protocols
 from mood_pkg.valence.descriptors import describe, lbp_top
 from mood_pkg.valence.fit import smooth

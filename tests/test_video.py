@@ -9,13 +9,13 @@ import pytest
 
 from mood_pkg.corpora.synthetic.write import save
 from mood_pkg.errors import InputError
+from mood_pkg.export.framing import measure_template
 from mood_pkg.media.detector import Detector, model_file
 from mood_pkg.media.images import align, resize
 from mood_pkg.media.tracking import Tracker
 from mood_pkg.media.video import probe, read_video
 from mood_pkg.store.ingest import reread, write_shard
 from mood_pkg.store.shards import open_shards
-from mood_pkg.study.framing import measure_template
 from tests.helpers import DEFAULTS, mood, pictures, surveyed, write_crops, write_video
 
 TEMPLATE = DEFAULTS.data.template

@@ -155,7 +155,7 @@ def test_a_result_of_other_settings_is_never_read(study):
     command = (
         sys.executable,
         "-m",
-        "mood_pkg.study.job",
+        "mood_pkg.engine.job",
         "local",
         jobs["results/tables/models.json"]["spec"],
     )
@@ -243,7 +243,7 @@ def test_local_gpus_are_shared_out_and_a_promise_is_kept(corpora, tmp_path):
     assert '"gpu_shares", 2' in text and "promised a GPU" in text
     script = """
 import os
-from mood_pkg.study.job import _device
+from mood_pkg.engine.job import _device
 resources = {"device": "auto", "runs_per_gpu": 2}
 with _device(resources, "local"):
     first = os.environ["CUDA_VISIBLE_DEVICES"]

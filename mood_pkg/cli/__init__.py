@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from mood_pkg.errors import UserError
+from mood_pkg.errors import exit_on_mistake
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 Study = Annotated[Path, Argument(help="The study's folder.")]
@@ -121,7 +121,7 @@ def status(study: Study = Path()) -> None:
 def clean(
     study: Study = Path(), delete: Annotated[bool, Option("--delete", help="Remove them.")] = False
 ) -> None:
-    """List the stores and trainings that earlier settings left in work/."""
+    """List what work/ holds that neither config.yaml nor the last run uses."""
     from mood_pkg.cli.study import clean_study
 
     clean_study(study, delete)
@@ -129,7 +129,5 @@ def clean(
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
+    with exit_on_mistake():
         app()
-    except (UserError, OSError) as error:
-        sys.exit(f"Error: {error}")

@@ -12,24 +12,25 @@ from rich.progress import track as with_progress
 
 from mood_pkg.cli.console import err, print_table
 from mood_pkg.config.load import load
-from mood_pkg.config.settings import CROP_SIZE, Clips, Config, SiameseRecipe
+from mood_pkg.config.schema import Config
+from mood_pkg.config.settings import CROP_SIZE, Clips, Template
 from mood_pkg.corpora.faces import find_faces
 from mood_pkg.corpora.layout import fold
 from mood_pkg.corpora.read import UnknownLayout, read_corpus
 from mood_pkg.corpora.timed import timed_dimension
-from mood_pkg.corpora.tracks import MOODS, TICK, Corpus, Track
+from mood_pkg.corpora.tracks import TICK, Track
 from mood_pkg.errors import InputError, Problem, Severity, UserError
+from mood_pkg.experiments.mood_study import MoodStudy
+from mood_pkg.experiments.study import read_study
+from mood_pkg.experiments.survey import Survey, survey
+from mood_pkg.experiments.valence_study import ValenceStudy, read_valence_study
 from mood_pkg.labels.index import take_stored
 from mood_pkg.media.detector import model_file
-from mood_pkg.media.images import spread, write_sheet
+from mood_pkg.media.images import write_sheet
+from mood_pkg.sampling import spread
 from mood_pkg.store.faces import load_face
 from mood_pkg.store.ingest import write_shard
 from mood_pkg.store.shards import open_shards
-from mood_pkg.study.setup import Setup
-from mood_pkg.study.summary import ingest_problems
-from mood_pkg.study.survey import Survey, survey
-from mood_pkg.study.valence_plan import survey_recordings
-from mood_pkg.study.whole import read_study
 from mood_pkg.text import to_csv
 
 _DEEP_FRAMES = 10_000  # about half a minute of searching
@@ -44,7 +45,9 @@ class Options:
     estimate: bool
 
 
-def _ingest(found: Survey, tracks: list[Track], size: int) -> list[tuple[str, list[np.ndarray]]]:
+def _ingest(
+    found: Survey, tracks: list[Track], size: int, template: Template
+) -> list[tuple[str, list[np.ndarray]]]:
     """Read these tracks as a study would, and give a few crops of each."""
     model = model_file() if any(x.source and x.source.kind == "video" for x in tracks) else None
     rows = []
@@ -54,9 +57,9 @@ def _ingest(found: Survey, tracks: list[Track], size: int) -> list[tuple[str, li
             tracks, "Looking at faces", console=err, transient=True, disable=not err.is_terminal
         ):
             assert track.source
-            write_shard(shard, [track.source], size, found.data.template, model)
+            write_shard(shard, [track.source], size, template, model)
             stored = open_shards([shard])[track.name]
-            found.corpus.problems += ingest_problems(track.name, stored, track.source_frames)
+            found.corpus.problems += stored.problems(track.name, track.source_frames)
             take_stored(
                 track, replace(stored, frames=stored.frames.copy(), times=stored.times.copy())
             )
@@ -67,17 +70,17 @@ def _ingest(found: Survey, tracks: list[Track], size: int) -> list[tuple[str, li
     return rows
 
 
-def _look_closer(found: Survey, options: Options) -> None:
+def _look_closer(found: Survey, template: Template, options: Options) -> None:
     tracks, deep, sheet = found.tracks, options.deep, options.sheet
     # A CSV is read by programs, which would not see a note that its counts are upper bounds.
     exact = options.csv and any(track.faces is None for track in tracks)
     shown = [tracks[at] for at in spread(len(tracks), _SHEET_ROWS)] if sheet else []
     if sheet:
-        write_sheet(sheet, _ingest(found, shown, CROP_SIZE))
+        write_sheet(sheet, _ingest(found, shown, CROP_SIZE, template))
     if deep or (deep is None and (exact or sum(x.source_frames for x in tracks) <= _DEEP_FRAMES)):
         done = {track.name for track in shown}
         try:
-            _ingest(found, [track for track in tracks if track.name not in done], 16)
+            _ingest(found, [track for track in tracks if track.name not in done], 16, template)
         except UserError as error:
             if deep:
                 raise
@@ -96,7 +99,7 @@ def _print_csv(found: Survey, clips: Clips) -> None:
     for listed in found.corpus.tracks:
         track, count = used.get(listed.name, (listed, 0))
         split = "test" if sides.get(fold(track.subject), track.split) == "test" else "train"
-        mood = "" if track.mood is None else MOODS[track.mood]
+        mood = "" if track.mood is None else found.corpus.classes[track.mood]
         rows.append([track.name, track.subject, split, track.frames, mood, count])
     sys.stdout.write(to_csv(["track", "subject", "split", "frames", "mood", "clips"], rows))
 
@@ -104,16 +107,15 @@ def _print_csv(found: Survey, clips: Clips) -> None:
 def _print_survey(found: Survey, config: Config, settings: list[Clips]) -> None:
     corpus, tracks = found.corpus, found.tracks
     frames = sum(x.source_frames if x.faces is None else len(x.faces) for x in tracks)
-    print(
-        f"{corpus.kind}{' (synthetic)' * corpus.synthetic}: {len(tracks):,} of "
-        f"{len(corpus.tracks):,} tracks are usable."
-    )
+    print(f"{corpus.title}: {len(tracks):,} of {len(corpus.tracks):,} tracks are usable.")
     print(
         f"The store needs {decimal(frames * 3 * config.data.size**2)}: {frames:,} frames at "
         f"{config.data.size} px."
     )
-    print(f"\nClips of each mood at {config.clips.name}{', in fold 0' * bool(config.data.folds)}:")
-    print_table(["split", "subjects", "tracks", *MOODS], found.balance(config.clips))
+    print(
+        f"\nClips of each mood at {config.clips.name}{', in fold 0' if config.data.folds else ''}:"
+    )
+    print_table(["split", "subjects", "tracks", *corpus.classes], found.balance(config.clips))
     rates = [config.data.fps] if config.data.fps else [x.fps for x in tracks if x.fps]
     rows = []
     for clips in settings:
@@ -121,21 +123,23 @@ def _print_survey(found: Survey, config: Config, settings: list[Clips]) -> None:
         by_split = [sum(row[3:]) for row in found.balance(clips)]  # type: ignore[arg-type]
         rows.append([clips.name, " to ".join(dict.fromkeys(ends)), *by_split])
     print_table(["setting", "seconds", "train", "validation", "test"], rows)
-    print(*corpus.caveats, sep="\n", end="\n" * bool(corpus.caveats))
+    for caveat in corpus.caveats:
+        print(caveat)
 
 
-def _print_study(setup: Setup, estimate: bool) -> None:
-    print(f"{len(setup.runs)} runs fill the tables: {', '.join(x.name for x in setup.tables)}.")
-    for name, reason in setup.left_out.items():
+def _print_study(study: MoodStudy, estimate: bool) -> None:
+    print(f"{len(study.runs)} runs fill the tables: {', '.join(x.name for x in study.tables)}.")
+    for name, reason in study.left_out.items():
         print(f"Table {name} is left out, as {reason}.")
-    if setup.faces:
-        size = SiameseRecipe.of(setup.config.siamese).size
-        need = decimal(setup.face_images * 3 * size**2)
-        print(f"{setup.faces.kind}: {setup.face_images:,} images, which need {need} at {size} px.")
+    if study.faces:
+        size = study.config.siamese.decided().size
+        need = decimal(study.faces.count * 3 * size**2)
+        images = f"{study.faces.corpus.kind}: {study.faces.count:,} images"
+        print(f"{images}, which need {need} at {size} px.")
     if estimate:
-        from mood_pkg.study.estimate import estimate_hours
+        from mood_pkg.experiments.estimate import estimate_hours
 
-        device, rows = estimate_hours(setup)
+        device, rows = estimate_hours(study)
         print(f"\nDevice hours on {device}, from a few timed steps of each network:")
         total = sum(hours for *_, hours in rows)
         print_table(
@@ -150,7 +154,7 @@ def _print_problems(problems: list[Problem], fatal: set[Severity]) -> int:
         alike = [problem for problem in dict.fromkeys(problems) if problem.severity is severity]
         listed = alike if severity in fatal else alike[:_LISTED]
         for problem in listed:
-            warning = "warning: " * (severity is Severity.TOO_FEW and severity not in fatal)
+            warning = "warning: " if severity is Severity.TOO_FEW and severity not in fatal else ""
             print(f"{warning}{problem}", file=sys.stderr)
         if len(alike) > len(listed):
             print(
@@ -189,7 +193,8 @@ def _inspect_faces(path: Path, options: Options, unknown: UnknownLayout) -> list
     return faces.problems
 
 
-def _print_recordings(corpus: Corpus, tracks: list[Track], csv: bool) -> None:
+def _print_recordings(study: ValenceStudy, csv: bool) -> None:
+    corpus, tracks = study.corpus, study.tracks
     header = ["track", "subject", "split", "frames", "rated_seconds"]
     rated = (np.isfinite(np.asarray(track.valence)).sum() * TICK for track in tracks)
     rows = [
@@ -199,10 +204,7 @@ def _print_recordings(corpus: Corpus, tracks: list[Track], csv: bool) -> None:
     if csv:
         sys.stdout.write(to_csv(header, rows))
         return
-    print(
-        f"{corpus.kind}{' (synthetic)' * corpus.synthetic}: {len(tracks)} recordings for the "
-        "valence study."
-    )
+    print(f"{corpus.title}: {len(tracks)} recordings for the valence study.")
     print_table(header, rows)
     print(*corpus.caveats, sep="\n")
 
@@ -212,7 +214,7 @@ def _inspect_tracks(
 ) -> list[Problem]:
     sound = not any(problem.severity is Severity.WRONG for problem in found.corpus.problems)
     if sound or options.sheet:
-        _look_closer(found, options)
+        _look_closer(found, config.data.template, options)
     if not options.csv:
         _print_survey(found, config, settings)
     elif sound:
@@ -227,9 +229,9 @@ def _inspect_study(folder: Path, config: Config, options: Options) -> list[Probl
         if not options.csv:
             _print_study(study.mood, options.estimate)
     if study.valence:
-        problems += study.valence[0].problems
+        problems += study.valence.corpus.problems
         if not (options.csv and study.mood):
-            _print_recordings(*study.valence, options.csv)
+            _print_recordings(study.valence, options.csv)
     return problems
 
 
@@ -239,9 +241,9 @@ def _inspect_corpus(path: Path, config: Config, options: Options) -> list[Proble
     if config.clips.n > config.clips.t:
         raise UserError(f"-n {config.clips.n} frames do not fit in -t {config.clips.t}. Lower n.")
     if dimension := timed_dimension(path):
-        corpus, tracks = survey_recordings(path, load(None, {"valence": {"dimension": dimension}}))
-        _print_recordings(corpus, tracks, options.csv)
-        return corpus.problems
+        study = read_valence_study(load(None, {"valence": {"dimension": dimension}}), path)
+        _print_recordings(study, options.csv)
+        return study.corpus.problems
     try:
         found = survey(read_corpus(path), config.data)
     except UnknownLayout as unknown:

@@ -1,5 +1,6 @@
 """Starting, running and watching a study."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -10,10 +11,12 @@ from pathlib import Path
 
 from rich.filesize import decimal
 from rich.progress import Progress, TimeElapsedColumn
+from tabulate import tabulate
 
 from mood_pkg import files
 from mood_pkg.cli.console import err, out, print_table
 from mood_pkg.config.load import PRESETS, WORKFLOW
+from mood_pkg.engine.paths import WORK
 from mood_pkg.errors import UserError
 
 
@@ -98,29 +101,52 @@ def run_demo(folder: Path) -> None:
     )
 
 
-def show_status(study: Path) -> None:
-    from mood_pkg.study.status import statuses
-
-    found = statuses(study)
-    width = max((len(status.name) for status in found), default=0)
-    for status in found:
-        log = f"log: {status.log}" if status.log else ""
-        print(
-            f"{status.state:8}{status.name:{width}}  "
-            + "  ".join(filter(None, (status.detail, log)))
+def _check_is_study(folder: Path) -> None:
+    if not (folder / "config.yaml").is_file() or not (folder / WORK).is_dir():
+        raise UserError(
+            f"no study has been started in {folder.absolute()}. Start it with `mood run`."
         )
+
+
+def show_status(study: Path) -> None:
+    from mood_pkg.engine.plan import started_plan
+    from mood_pkg.experiments.status import statuses
+
+    _check_is_study(study)
+    with contextlib.chdir(study):
+        if started := started_plan():
+            plan = started[0]
+        else:
+            from mood_pkg.experiments.study import make_plan
+
+            plan = make_plan()
+        found = statuses(plan)
+    for notice in plan.notices:
+        print(notice, file=sys.stderr)
+    rows = [(x.state, x.name, x.detail, f"log: {x.log}" if x.log else "") for x in found]
+    print(tabulate(rows, tablefmt="plain", disable_numparse=True))
     print(", ".join(f"{count} {state}" for state, count in Counter(x.state for x in found).items()))
 
 
 def clean_study(study: Path, delete: bool) -> None:
-    from mood_pkg.study.workspace import unused
+    from mood_pkg.engine.clean import unused
+    from mood_pkg.experiments.study import make_plan
+    from mood_pkg.experiments.upgrade import earlier_results
 
+    _check_is_study(study)
     total = 0
-    for path in unused(study):
-        size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
-        total += size
-        if path.suffix != ".json":
-            print(f"{decimal(size):>10}  {path}")
-        if delete:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    with contextlib.chdir(study):
+        if earlier_results():
+            raise UserError(
+                "this study was last run by release 0.1.0. Start `mood run` first, which sets its "
+                "results aside."
+            )
+        for path in unused(make_plan()):
+            size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+            total += size
+            print(f"{decimal(size):>10}  {study / path}")
+            if delete and path.is_dir():
+                shutil.rmtree(path)
+            elif delete:
+                path.unlink()
     print(f"{decimal(total)} " + ("removed." if delete else "would be removed by --delete."))

@@ -1,1 +1,1 @@
-"""Strict, frozen settings. `settings` needs only the standard library; `load` reads the files."""
+"""Strict, frozen settings. `load` reads the files, and checks them against `schema`."""

@@ -12,6 +12,8 @@ _VA = {"vaestimationchallenge", "vaset"}
 _EXPR = {"exprclassificationchallenge", "exprrecognitionchallenge", "exprset"}
 # The official validation set is our test set.
 _SPLITS = {"trainset": "train", "trainingset": "train", "validationset": "test"}
+# As in 122-60-1920x1080-3 and video86_2; the group is the whole recording's name.
+_NUMBERED_PART = re.compile(r"(\d+-\d+-\d+x\d+(?=-)|video\d+(?=_)).\d+")
 
 
 def _split_folders(found: list[Path], task: set[str]) -> list[tuple[str, Path]]:
@@ -62,7 +64,8 @@ def read(root: Path, found: list[Path]) -> Corpus:
             corpus.report(Severity.WRONG, places[0], f"is also at {other}. Keep one of the two.")
         video = re.sub(r"_(left|right)$", "", name)
         folder = places[0] if places else root / "cropped_aligned" / name
-        track = Track(name, folder, str(path), subject=video, recording=video, split=split)
+        recording = part[1] if (part := _NUMBERED_PART.fullmatch(video)) else video
+        track = Track(name, folder, str(path), subject=video, recording=recording, split=split)
         corpus.tracks.append(track)
         try:
             ratings = read_ratings(path)
@@ -70,6 +73,8 @@ def read(root: Path, found: list[Path]) -> Corpus:
             _add_expressions(corpus, track, expressions.get(name, []))
         except InputError as error:
             corpus.problems.append(error.problem)
+
+    _join_parts(corpus)
 
     missing = [track for track in corpus.tracks if track.name not in crops]
     if not roots or len(missing) > 1:
@@ -84,6 +89,27 @@ def read(root: Path, found: list[Path]) -> Corpus:
     elif missing:
         corpus.report(Severity.LEFT_OUT, missing[0].name, "has no folder of crops.")
     return corpus
+
+
+def _join_parts(corpus: Corpus) -> None:
+    """Count the parts of a recording as one subject, unless the official split divides them."""
+    parts: dict[str, list[Track]] = {}
+    for track in corpus.tracks:
+        parts.setdefault(track.recording, []).append(track)
+    divided = []
+    for recording, tracks in parts.items():
+        if len({track.subject for track in tracks}) == 1:
+            continue
+        if len({track.split for track in tracks}) > 1:
+            divided.append(recording)
+            continue
+        for track in tracks:
+            track.subject = recording
+    if divided:
+        corpus.caveats.append(
+            f"The official split has parts of one recording on both sides ({', '.join(divided)}), "
+            "which may show one person. Folds keep them together."
+        )
 
 
 def _add_expressions(corpus: Corpus, track: Track, paths: list[Path]) -> None:

@@ -3,15 +3,15 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from mood_pkg.corpora.layout import files, folders, plain
+from mood_pkg.digests import digest, sha256, size_and_times
 from mood_pkg.errors import Findings, InputError, Severity
-from mood_pkg.files import digest, stamp
 from mood_pkg.media.images import SUFFIXES, five_of_68
 from mood_pkg.text import Sheet, find_sheet, read_lines
 
@@ -122,20 +122,28 @@ class FaceCorpus:
     parts: list[Path]
     _fill: Callable[[FaceSet], None]
 
-    def _stamps(self) -> Iterator[str]:
+    def _describe(self, describe_file: Callable[[os.DirEntry[str]], object]) -> str:
+        """A digest of every file that is read, each described by this function."""
+        folder_digests = []
         for part in self.parts:
             with os.scandir(part) as entries:
                 found = sorted(
-                    (entry.name, *stamp(entry))
+                    (entry.name, describe_file(entry))
                     for entry in entries
                     if not entry.name.endswith(("_val.npy", "_aro.npy"))
                     and entry.name[0] != "."
                     and entry.is_file()
                 )
-            yield digest(part.relative_to(self.root), found)
+            folder_digests.append(digest(part.relative_to(self.root), found))
+        return digest(folder_digests)
+
+    def stamp(self) -> str:
+        """Changes whenever a file may have; reads none of them."""
+        return self._describe(size_and_times)
 
     def fingerprint(self) -> str:
-        return digest(list(self._stamps()))
+        """Changes just when a file's name or content does."""
+        return self._describe(lambda entry: sha256(entry.path))
 
     def read(self) -> FaceSet:
         faces = FaceSet(self.kind, self.root)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from joblib import Parallel, delayed
 
-from mood_pkg import files
+from mood_pkg import digests, files
 from mood_pkg.corpora.tracks import Corpus, Source, Track
 from mood_pkg.errors import InputError, Problem, Severity
 from mood_pkg.media.crops import Crops, outline_crops
@@ -22,19 +22,19 @@ def _look_at_crops(track: Track, crops: Crops | Problem) -> Problem | None:
         return crops
     if not len(crops.frames):
         return Problem(Severity.LEFT_OUT, track.name, f"{track.path} holds no numbered pictures.")
-    track.source = Source(track.name, track.path, "crops", crops.fingerprint)
+    track.source = Source(track.name, track.path, "crops", crops.stamp)
     track.faces, track.source_frames = crops.frames, int(crops.frames[-1]) + 1
     # Fewer crops than rows is usual, as the face may be lost before the end.
     return _compare_rows(track) if track.source_frames > track.frames else None
 
 
 def _look_at_video(track: Track, probes: dict[str, dict[str, float]]) -> Problem | None:
-    fingerprint = files.fingerprint(track.path)
-    known = f"{fingerprint} {track.path}"
+    stamp = digests.stamp(track.path)
+    known = f"{stamp} {track.path}"
     if known not in probes:
         probes[known] = vars(probe(track.path))
     info = VideoInfo(**probes[known])  # type: ignore[arg-type]
-    track.source = Source(track.name, track.path, "video", fingerprint)
+    track.source = Source(track.name, track.path, "video", stamp)
     track.source_frames, track.fps = info.frames, info.fps
     if track.rating_seconds and abs(track.rating_seconds * info.fps - 1) > 0.1:
         step = f"{track.rating_seconds:.4g} s apart, but frames {1 / info.fps:.4g} s"

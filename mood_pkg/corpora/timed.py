@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mood_pkg import files
+from mood_pkg import digests
 from mood_pkg.corpora import layout, manifest
 from mood_pkg.corpora.ratings import TIME_COLUMNS, check_scale, numbers, read_ratings
 from mood_pkg.corpora.tracks import TICK, Corpus, Source, Track
@@ -196,8 +196,9 @@ def _look_at(track: Track, corpus: Corpus) -> None:
     if abs(rated - seconds) > 1 + 0.03 * seconds:
         what = f"is rated for {rated:.0f} s but lasts {seconds:.0f} s; check that the clocks agree."
         corpus.report(Severity.NOTE, track.where, what)
-    paths = [path for path in (track.path, track.sound, track.timing) if path]
-    track.source = Source(track.name, track.path, "video", files.fingerprint(*paths))
+    companions = tuple(path for path in (track.sound, track.timing) if path)
+    stamp = digests.stamp(track.path, *companions)
+    track.source = Source(track.name, track.path, "video", stamp, companions)
 
 
 def read_recordings(path: Path, dimension: str = "valence", gold_standard: bool = True) -> Corpus:

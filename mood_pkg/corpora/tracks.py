@@ -8,19 +8,21 @@ import numpy as np
 
 from mood_pkg.errors import Findings
 
-MOODS = ("negative", "neutral", "positive")  # a mood's class is its place here
+MOODS = ("negative", "neutral", "positive")
 TICK = 0.04  # seconds from one timed rating to the next
 SYNTHETIC_MARK = "SYNTHETIC.txt"
 
 
 @dataclass(frozen=True)
 class Source:
-    """Where a track's pixels are. The fingerprint changes whenever they do."""
+    """Where a track's pixels are. Keys take only the fields that are compared."""
 
     name: str
-    path: Path
+    path: Path = field(compare=False)
     kind: Literal["video", "crops"]
-    fingerprint: str
+    stamp: str = field(compare=False)  # of sizes and times: if it holds, so does the content
+    companions: tuple[Path, ...] = field(default=(), compare=False)  # its sound, its frame times
+    fingerprint: str = ""  # of the content, once a study has been planned
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Track:
     subject: str
     recording: str  # tracks of one recording are never split up
     split: str | None = None
-    mood: int | None = None
+    mood: int | None = None  # its label, as a place in the corpus's `classes`
     valence: np.ndarray | None = None  # a rating a frame, NaN where there is no valid one
     expressions: np.ndarray | None = None  # a class a frame, -1 where there is none
     fps: float | None = None
@@ -61,6 +63,11 @@ class Corpus(Findings):
     caveats: list[str] = field(default_factory=list)  # printed under every table
     subjects_named: bool = False
     synthetic: bool = False
+    classes: tuple[str, ...] = MOODS
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} (synthetic)" if self.synthetic else self.kind
 
     def concluded(self) -> "Corpus":
         """Add what holds for any corpus, once its tracks are read."""

@@ -1,5 +1,6 @@
 """Which frames make each clip."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,10 +29,15 @@ class Windows:
     frames: np.ndarray  # clips × n, in the source's own numbering
 
 
-def windows(line: np.ndarray, usable: np.ndarray, clips: Clips) -> Windows:
-    """The clips whose sampled frames are all `usable`. Gaps are never closed up."""
+def windows(
+    line: np.ndarray, usable: np.ndarray, clips: Clips, offsets: Sequence[int] | None = None
+) -> Windows:
+    """The clips whose sampled frames are all `usable`. Gaps are never closed up.
+
+    `offsets` replaces the clips' own, for a model that was trained with others.
+    """
     starts = np.arange(0, len(line) - clips.t + 1, clips.s, dtype=np.int32)
-    frames = line[starts[:, None] + np.arange(clips.n) * clips.step]
+    frames = line[starts[:, None] + np.array(offsets or clips.offsets)]
     whole = usable[frames].all(axis=1)
     return Windows(starts[whole], frames[whole])
 

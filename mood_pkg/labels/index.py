@@ -10,13 +10,15 @@ import numpy as np
 from mood_pkg import files
 from mood_pkg.config.settings import Clips
 from mood_pkg.corpora.tracks import Track
+from mood_pkg.digests import digest
 from mood_pkg.errors import UserError
 from mood_pkg.labels.clips import Windows, timeline, true_delta, usable_frames, windows
 from mood_pkg.store import hdf5
 from mood_pkg.store.shards import StoredTrack, open_shards
 
 SPLITS = ("train", "validation", "test")
-_FACTS = ("name", "subject", "split", "mood")
+_FACTS = ("name", "subject", "split", "mood", "fps", "source_frames")
+_PER_FRAME = ("valence", "expressions")
 
 
 def clips_of(track: Track, clips: Clips, fps: float | None) -> Windows:
@@ -32,23 +34,19 @@ def take_stored(track: Track, stored: StoredTrack) -> None:
         track.times, track.source_frames = stored.times, len(stored.times)
 
 
+def _facts(tracks: list[Track]) -> list[dict[str, Any]]:
+    return [{name: getattr(track, name) for name in _FACTS} for track in tracks]
+
+
 def labels_key(tracks: list[Track]) -> str:
-    """Changes just when the clips or their labels would."""
-    rated = (np.zeros(0) if x.valence is None else np.isnan(x.valence) for x in tracks)
-    return files.digest([[getattr(x, name) for name in _FACTS] for x in tracks], *rated)
-
-
-def expressions_key(tracks: list[Track]) -> str:
-    return files.digest(*(track.expressions for track in tracks))
+    """A digest of all that `save_tracks` writes."""
+    return digest(_facts(tracks), *(getattr(x, name) for x in tracks for name in _PER_FRAME))
 
 
 def save_tracks(path: Path, tracks: list[Track]) -> None:
     with hdf5.writing(path) as file:
-        facts = [
-            {name: getattr(x, name) for name in (*_FACTS, "fps", "source_frames")} for x in tracks
-        ]
-        file["tracks"] = files.to_json(facts)
-        for name in ("valence", "expressions"):
+        file["tracks"] = files.to_json(_facts(tracks))
+        for name in _PER_FRAME:
             arrays = [getattr(track, name) for track in tracks]
             file[f"{name}_rows"] = [-1 if array is None else len(array) for array in arrays]
             given = [array for array in arrays if array is not None]
@@ -59,7 +57,7 @@ def load_tracks(path: Path) -> list[Track]:
     with hdf5.reading(path) as file:
         facts = json.loads(file["tracks"][()])
         tracks = [Track(path=Path(), where="", recording="", **fact) for fact in facts]
-        for name in ("valence", "expressions"):
+        for name in _PER_FRAME:
             lengths = file[f"{name}_rows"][:]
             arrays = np.split(file[name][:], np.cumsum(lengths.clip(0))[:-1])
             for track, length, array in zip(tracks, lengths, arrays, strict=True):
@@ -69,17 +67,22 @@ def load_tracks(path: Path) -> list[Track]:
 
 @dataclass(frozen=True)
 class Index:
-    """Lists have an entry for each track, and arrays one for each clip."""
+    """`names` and `subjects` have an entry for each track, and the arrays one for each clip."""
 
     shards: list[Path]
+    classes: list[str]
     names: list[str]
     subjects: list[str]
     track: np.ndarray
     start: np.ndarray
     rows: np.ndarray  # clips × n, into the track's stored frames
-    mood: np.ndarray
+    mood: np.ndarray  # a place in `classes`
     split: np.ndarray  # a place in SPLITS
     true_delta: np.ndarray
+
+    def ids(self, split: str) -> np.ndarray:
+        """The clips of one split."""
+        return np.flatnonzero(self.split == SPLITS.index(split))
 
     def save(self, path: Path) -> None:
         with hdf5.writing(path) as file:
@@ -101,33 +104,34 @@ def write_index(
     out: Path,
     labels: Path,
     shards: list[Path],
+    classes: list[str],
     clips: Clips,
     fps: float | None,
     only_true_delta: bool,
 ) -> None:
     tracks, stored = load_tracks(labels), open_shards(shards)
-    columns = []
-    for place, track in enumerate(tracks):
+    starts, rows, deltas = [], [], []
+    for track in tracks:
         take_stored(track, stored[track.name])
         found = clips_of(track, clips, fps)
-        delta = true_delta(track.expressions if only_true_delta else None, found.frames)
+        delta = true_delta(track.expressions, found.frames)
         keep = delta >= 0 if only_true_delta else slice(None)
-        rows = np.searchsorted(stored[track.name].frames, found.frames[keep]).astype(np.int32)
-        same = np.ones(len(rows), np.int8)
-        split = SPLITS.index(str(track.split))
-        mood = np.int8(track.mood or 0)
-        columns.append(
-            (
-                same * np.int32(place),
-                found.starts[keep],
-                rows,
-                same * mood,
-                same * split,
-                delta[keep],
-            )
-        )
-    arrays = [np.concatenate(column) for column in zip(*columns, strict=True)]
-    index = Index(shards, [x.name for x in tracks], [x.subject for x in tracks], *arrays)
+        starts.append(found.starts[keep])
+        rows.append(np.searchsorted(stored[track.name].frames, found.frames[keep]).astype(np.int32))
+        deltas.append(delta[keep])
+    owner = np.repeat(np.arange(len(tracks), dtype=np.int32), list(map(len, starts)))
+    index = Index(
+        shards=shards,
+        classes=classes,
+        names=[track.name for track in tracks],
+        subjects=[track.subject for track in tracks],
+        track=owner,
+        start=np.concatenate(starts),
+        rows=np.concatenate(rows),
+        mood=np.array([track.mood for track in tracks], np.int16)[owner],
+        split=np.array([SPLITS.index(str(track.split)) for track in tracks], np.int8)[owner],
+        true_delta=np.concatenate(deltas),
+    )
     if lack := shortage(index.split, index.mood):
         raise UserError(
             f"{clips.name}: {lack} once frames without a face are dropped. "
@@ -140,6 +144,6 @@ def shortage(split: np.ndarray, mood: np.ndarray) -> str | None:
     """Why these clips cannot train and score a model, if they cannot."""
     if empty := [name for at, name in enumerate(SPLITS) if not (split == at).any()]:
         return f"no clips in the {' or '.join(empty)} split"
-    if np.ptp(mood[split == 0]) == 0:
+    if np.ptp(mood[split == SPLITS.index("train")]) == 0:
         return "all training clips have one mood"
     return None

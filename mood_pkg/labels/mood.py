@@ -2,7 +2,7 @@
 
 import numpy as np
 
-NEUTRAL_REACH = 0.3
+NEUTRAL_BOUND = 0.3
 
 
 def mood_of(valence: np.ndarray) -> int | None:
@@ -10,7 +10,7 @@ def mood_of(valence: np.ndarray) -> int | None:
     valid = valence[np.abs(valence) <= 1]
     if not len(valid):
         return None
-    bands = 1 + (valid > NEUTRAL_REACH).astype(np.int8) - (valid < -NEUTRAL_REACH)
+    bands = 1 + (valid > NEUTRAL_BOUND).astype(np.int8) - (valid < -NEUTRAL_BOUND)
     starts = np.flatnonzero(np.diff(bands, prepend=-1))
     lengths = np.diff(starts, append=len(bands))
     longest = bands[starts[lengths == lengths.max()]]

@@ -1,80 +1,151 @@
-"""Splits that keep each person, and each recording, on one side."""
+"""Splits that keep each person, and each recording, on one side, and that stay as first drawn."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from mood_pkg.config.settings import Data
+from scipy.cluster.hierarchy import DisjointSet
+
 from mood_pkg.corpora.layout import fold
 from mood_pkg.corpora.tracks import Track
-from mood_pkg.files import digest
+from mood_pkg.digests import digest
+
+# Each subject's side in every fold, by the subject's folded name. Without folds there is one.
+Sides = dict[str, tuple[str, ...]]
 
 
-def groups(tracks: Sequence[Track]) -> dict[str, list[Track]]:
-    """Tracks joined by a subject or a recording, under the first subject's name."""
-    leader: dict[str, str] = {}
+class JoinedSides(ValueError):
+    """Subjects who share a recording, and whom an earlier draw put on different sides."""
 
-    def find(subject: str) -> str:
-        while (above := leader.setdefault(subject, subject)) != subject:
-            leader[subject] = leader[above]  # halving the path keeps this near linear
-            subject = leader[above]
-        return subject
 
-    in_recording: dict[str, str] = {}
+@dataclass(frozen=True)
+class Draw:
+    """All that decides a split, beside the subjects."""
+
+    seed: int
+    validation_share: float
+    folds: int | None = None
+    test_share: float | None = None  # None with folds, or where the corpus has its own test set
+
+
+@dataclass
+class Group:
+    """Subjects who are joined by recordings, and so are never split up."""
+
+    name: str  # the first subject's
+    tracks: list[Track]
+    known: tuple[str, ...] | None = None  # its sides from an earlier draw
+
+    @property
+    def subjects(self) -> set[str]:
+        return {fold(track.subject) for track in self.tracks}
+
+    @property
+    def commonest_class(self) -> int:
+        counts = Counter(track.mood or 0 for track in self.tracks)
+        return max(sorted(counts), key=counts.__getitem__)
+
+
+def _groups(tracks: Sequence[Track], earlier: Sides) -> list[Group]:
+    joined = DisjointSet(fold(track.subject) for track in tracks)
+    first_in_recording: dict[str, str] = {}
     for track in tracks:
         subject = fold(track.subject)
-        first, second = sorted(
-            (find(subject), find(in_recording.setdefault(track.recording, subject)))
-        )
-        leader[second] = first
-    grouped: dict[str, list[Track]] = {}
+        joined.merge(subject, first_in_recording.setdefault(track.recording, subject))
+    members: dict[str, list[Track]] = {}
     for track in tracks:
-        grouped.setdefault(find(fold(track.subject)), []).append(track)
-    return grouped
+        members.setdefault(joined[fold(track.subject)], []).append(track)
+    groups = []
+    for root, own in members.items():
+        subjects = sorted(joined.subset(root))
+        known = {earlier[subject] for subject in subjects if subject in earlier}
+        if len(known) > 1:
+            raise JoinedSides(" and ".join(subjects))
+        groups.append(Group(subjects[0], own, next(iter(known), None)))
+    return groups
 
 
-def strata(tracks: Sequence[Track], seed: int, purpose: str) -> list[list[list[Track]]]:
-    """The groups of each commonest mood, in an order that the seed and their names decide."""
-    by_mood: dict[int, list[list[Track]]] = {}
-    grouped = groups(tracks)
-    for name in sorted(grouped, key=lambda name: digest(seed, purpose, name)):
-        moods = Counter(track.mood or 0 for track in grouped[name])
-        by_mood.setdefault(max(sorted(moods), key=moods.__getitem__), []).append(grouped[name])
-    return [by_mood[mood] for mood in sorted(by_mood)]
+def _strata(groups: Sequence[Group], seed: int, purpose: str) -> list[list[Group]]:
+    """The groups of each commonest class, in an order that the seed and their names decide."""
+    by_class: dict[int, list[Group]] = {}
+    for group in sorted(groups, key=lambda group: digest(seed, purpose, group.name)):
+        by_class.setdefault(group.commonest_class, []).append(group)
+    return [by_class[label] for label in sorted(by_class)]
 
 
-def hold_out(tracks: Sequence[Track], share: float, seed: int, split: str) -> None:
-    """Move a share of the subjects into `split`, with each mood in proportion."""
-    layers = strata(tracks, seed, split)
-    total = sum(map(len, layers))
-    taken = [0] * len(layers)
+def _hold_out(
+    groups: Sequence[Group], share: float, seed: int, split: str, column: int
+) -> set[str]:
+    """The names of a share of the groups, with each class in proportion.
+
+    Known groups stay where they were, and newcomers fill what is missing from the share.
+    """
+    strata = _strata(groups, seed, split)
+    held = [[x for x in stratum if x.known and x.known[column] == split] for stratum in strata]
+    newcomers = [[x for x in reversed(stratum) if not x.known] for stratum in strata]
 
     def claim(at: int) -> tuple[bool, bool, float]:
-        # Leave each mood someone to train on; then give each a first seat; then go by proportion.
-        size = len(layers[at])
-        return size - taken[at] > 1, taken[at] == 0, share * size - taken[at]
+        # Leave each class someone to train on; then give each a first seat; then go by proportion.
+        size, taken = len(strata[at]), len(held[at])
+        return size - taken > 1, taken == 0, share * size - taken
 
-    for _ in range(min(max(1, round(share * total)), total - 1)):
-        at = max((at for at, layer in enumerate(layers) if taken[at] < len(layer)), key=claim)
-        for track in layers[at][taken[at]]:
-            track.split = split
-        taken[at] += 1
+    wanted = min(max(1, round(share * len(groups))), len(groups) - 1)
+    for _ in range(min(wanted - sum(map(len, held)), sum(map(len, newcomers)))):
+        at = max((at for at in range(len(strata)) if newcomers[at]), key=claim)
+        held[at].append(newcomers[at].pop())
+    return {group.name for stratum in held for group in stratum}
 
 
-def assign(tracks: Sequence[Track], data: Data) -> dict[int | None, list[Track]]:
+def _deal_folds(groups: Sequence[Group], folds: int, seed: int) -> list[set[str]]:
+    """The names that each fold tests. A newcomer joins the fold with the fewest of its class."""
+    tested: list[set[str]] = [set() for _ in range(folds)]
+    for group in groups:
+        if group.known:
+            tested[group.known.index("test")].add(group.name)
+    for stratum in _strata(groups, seed, "fold"):
+        alike = Counter(group.known.index("test") for group in stratum if group.known)
+        for group in stratum:
+            if not group.known:
+                emptiest = min(range(folds), key=lambda at: (alike[at], len(tested[at])))
+                tested[emptiest].add(group.name)
+                alike[emptiest] += 1
+    return tested
+
+
+def draw_sides(tracks: Sequence[Track], draw: Draw, earlier: Sides) -> Sides:
+    """Every subject's sides: as in `earlier` if listed there, and else dealt in beside those.
+
+    The subjects of a corpus's own test set are not drawn, and are left out.
+    """
+    if draw.folds is None and draw.test_share is None:
+        tracks = [track for track in tracks if track.split != "test"]
+    groups = _groups(tracks, earlier)
+    if draw.folds:
+        tested = _deal_folds(groups, draw.folds, draw.seed)
+    elif draw.test_share:
+        tested = [_hold_out(groups, draw.test_share, draw.seed, "test", 0)]
+    else:
+        tested = [set()]
+    columns = []
+    for column, test in enumerate(tested):
+        others = [group for group in groups if group.name not in test]
+        validation = _hold_out(others, draw.validation_share, draw.seed, "validation", column)
+        columns.append(dict.fromkeys(test, "test") | dict.fromkeys(validation, "validation"))
+    return {
+        subject: tuple(sides.get(group.name, "train") for sides in columns)
+        for group in groups
+        for subject in group.subjects
+    }
+
+
+def apply_sides(tracks: Sequence[Track], draw: Draw, sides: Sides) -> dict[int | None, list[Track]]:
     """Copies of the tracks, each with its split: for every fold, or under None without folds."""
-    folds: dict[int | None, list[Track]] = {}
-    for fold_number in range(data.folds) if data.folds else (None,):
-        copies = folds[fold_number] = [replace(track) for track in tracks]
-        if data.folds:
-            dealt = (group for layer in strata(copies, data.split_seed, "fold") for group in layer)
-            for place, group in enumerate(dealt):
-                for track in group:
-                    track.split = "test" if place % data.folds == fold_number else "train"
-        elif not any(track.split for track in copies):
-            hold_out(copies, data.test_share, data.split_seed, "test")
-        training = [track for track in copies if track.split != "test"]
-        for track in training:
-            track.split = "train"
-        hold_out(training, data.validation_share, data.split_seed, "validation")
-    return folds
+    has_own_test = draw.folds is None and draw.test_share is None
+
+    def with_split(track: Track, column: int) -> Track:
+        if has_own_test and track.split == "test":
+            return replace(track)
+        return replace(track, split=sides[fold(track.subject)][column])
+
+    numbers = range(draw.folds) if draw.folds else [None]
+    return {x: [with_split(track, x or 0) for track in tracks] for x in numbers}

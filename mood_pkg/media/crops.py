@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from mood_pkg.digests import digest, sha256, size_and_times
 from mood_pkg.errors import InputError, Problem
-from mood_pkg.files import digest, stamp
 from mood_pkg.media.images import SUFFIXES
 from mood_pkg.media.video import MAX_FRAMES
 
@@ -23,7 +23,7 @@ class Crops:
 
     names: list[str]
     frames: np.ndarray
-    fingerprint: str
+    stamp: str
 
 
 def list_crops(folder: Path) -> Crops:
@@ -31,7 +31,7 @@ def list_crops(folder: Path) -> Crops:
     try:
         with os.scandir(handle) as entries:
             found = sorted(
-                (int(match[1]), entry.name, *stamp(entry))
+                (int(match[1]), entry.name, *size_and_times(entry))
                 for entry in entries
                 if (match := _NUMBERED.fullmatch(entry.name)) and entry.is_file()
             )
@@ -39,7 +39,7 @@ def list_crops(folder: Path) -> Crops:
         os.close(handle)
     if not found:
         return Crops([], np.zeros(0, np.int32), "")
-    numbers, names, sizes, times = zip(*found, strict=True)
+    numbers, names, *sizes_and_times = zip(*found, strict=True)
     if numbers[-1] > MAX_FRAMES:
         what = f"is numbered beyond {MAX_FRAMES:,}. Name each crop by its frame number."
         raise InputError(folder / names[-1], what)
@@ -47,7 +47,13 @@ def list_crops(folder: Path) -> Crops:
     if len(twice := np.flatnonzero(np.diff(frames) == 0)):
         both = " and ".join(names[twice[0] : twice[0] + 2])
         raise InputError(folder, f"{both} have one number. Keep one picture for each frame.")
-    return Crops(list(names), frames, digest(frames, np.array(sizes), np.array(times)))
+    return Crops(list(names), frames, digest(frames, np.array(sizes_and_times)))
+
+
+def fingerprint_crops(folder: Path) -> str:
+    """Changes just when a crop's content or frame number does."""
+    crops = list_crops(folder)
+    return digest(crops.frames, [sha256(f"{folder}/{name}") for name in crops.names])
 
 
 def outline_crops(folder: Path) -> Crops | Problem:

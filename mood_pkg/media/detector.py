@@ -7,8 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from mood_pkg.digests import sha256
 from mood_pkg.errors import UserError
-from mood_pkg.files import copy, sha256
+from mood_pkg.files import copy
 from mood_pkg.media.images import resize, warp
 
 _HUB_FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
@@ -112,6 +113,8 @@ class Detector:
         return min(found, key=face.distance, default=None)
 
 
-def fetch_detector(out: Path) -> None:
+def fetch_detector(out: Path, checksum: str) -> None:
     """Copy the detector into the study, for compute nodes that are offline."""
+    if model_hash() != checksum:
+        raise UserError("the face detector changed while the study ran. Run it again.")
     copy(model_file(), out)

@@ -81,11 +81,6 @@ def encode(rgb: np.ndarray, suffix: str) -> bytes:
     return cv2.imencode(suffix, rgb[..., ::-1])[1].tobytes()
 
 
-def spread(count: int, wanted: int) -> np.ndarray:
-    """Up to `wanted` of the numbers below `count`, evenly apart."""
-    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int)
-
-
 def write_sheet(path: Path, rows: Sequence[tuple[str, Sequence[np.ndarray]]]) -> None:
     """A contact sheet: each row's caption above its crops."""
     caption, columns = 18, max([3, *(len(crops) for _, crops in rows)])

@@ -1,4 +1,4 @@
-"""The projection head of all three mood models and the Siamese network."""
+"""The projection head of the mood models and the Siamese network."""
 
 import torch
 from torch import Tensor, nn

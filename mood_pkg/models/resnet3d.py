@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mood_pkg.config.settings import BACKBONES
+from mood_pkg.config.settings import BACKBONES, Network
 from mood_pkg.models.conv import ClipConv, StemConv, to_clips, to_frames
 
 
@@ -47,9 +47,11 @@ class Block(nn.Module):
 class ResNet3d(nn.Module):
     """Clips (batch × RGB × frames × height × width) to `16 · width` features."""
 
-    def __init__(self, backbone: str, width: int, frames: int) -> None:
+    def __init__(self, network: Network, frames: int) -> None:
         super().__init__()
-        counts, bottleneck = BACKBONES[backbone]
+        counts, bottleneck = BACKBONES[network.backbone]
+        width = network.width
+        self.features = 16 * width
         self.stem = nn.Sequential(StemConv(3, width, 7, (1, 2), frames), nn.BatchNorm3d(width))
         blocks, channels, frames = [], width, (frames + 1) // 2
         for stage, count in enumerate(counts):
@@ -58,7 +60,7 @@ class ResNet3d(nn.Module):
                 blocks.append(Block(channels, width << stage, bottleneck, stride, frames))
                 channels, frames = blocks[-1].outputs, blocks[-1].frames_out
         self.blocks, self.frames_out = nn.Sequential(*blocks), frames
-        self.project = nn.Linear(channels, 16 * width)
+        self.project = nn.Linear(channels, self.features)
 
     def forward(self, clips: Tensor) -> Tensor:
         x = self.stem(clips)

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from mood_pkg import files
+from mood_pkg.export.folders import SYNTHETIC_MODEL
 from mood_pkg.media.detector import Detector, model_file
 from mood_pkg.media.video import Frame, Recording
 from mood_pkg.report.recording import render_recording
-from mood_pkg.study.export import SYNTHETIC_MODEL
 from mood_pkg.text import to_csv
 
 T = TypeVar("T")
@@ -72,12 +72,14 @@ class Model:
     ) -> Prediction:
         if len(times) and times[-1] + 1 < 0.9 * recording.seconds:
             notes = [*notes, f"The picture ends early; the file says {recording.seconds:.1f} s."]
+        if not faces:
+            notes = [*notes, "No face was found."]
         summary = {
             "video": str(video),
             "frames": len(times),
             "seconds": round(float(times[-1]) + 1 / recording.fps, 3) if len(times) else 0,
             "faces": faces,
-            "notes": notes + ["No face was found."] * (not faces),
+            "notes": notes,
             "model": {
                 name: self.about.get(name) for name in ("kind", "dimension", "corpus", "synthetic")
             },

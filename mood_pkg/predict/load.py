@@ -2,13 +2,24 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
 
 from mood_pkg import files
+from mood_pkg.config.settings import whole_step_offsets
 from mood_pkg.errors import UserError
 from mood_pkg.predict.base import Model
+
+
+def _migrated(about: dict[str, Any]) -> dict[str, Any]:
+    """A `model.json` of an earlier format, in today's."""
+    if about["format"] == 1:  # its mood model was trained on whole steps, at any n and t
+        about = about | {"format": 2}
+        if about["kind"] == "mood":
+            about["offsets"] = whole_step_offsets(about["clips"]["n"], about["clips"]["t"])
+    return about
 
 
 def open_model(folder: Path, device: str, precision: str | None) -> Model:
@@ -22,7 +33,7 @@ def open_model(folder: Path, device: str, precision: str | None) -> Model:
             "the device must be auto, cpu or cuda, and the precision auto, fp32 or bf16."
         )
     try:
-        about = files.read_json(folder / "model.json")
+        about = _migrated(files.read_json(folder / "model.json"))
         files.check_format(folder, about["format"], files.MODEL_FORMAT)
         if about["kind"] == "valence":
             from mood_pkg.predict.valence import ValenceModel

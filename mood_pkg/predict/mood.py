@@ -10,23 +10,19 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from mood_pkg.config.settings import CROP_SIZE, Clips, Network
-from mood_pkg.corpora.tracks import MOODS
 from mood_pkg.labels.clips import timeline, usable_frames, windows
-from mood_pkg.media.images import resize, spread
+from mood_pkg.media.images import resize
 from mood_pkg.media.tracking import Person, Tracker
 from mood_pkg.media.video import Frame, Recording
 from mood_pkg.models.mood import MoodNet, to_input
 from mood_pkg.models.siamese import SiameseNet
 from mood_pkg.predict.base import THUMBNAILS, Model, OnFrame, Prediction, counted
+from mood_pkg.sampling import spread
 from mood_pkg.store.ingest import Spool, follow, read_ahead, spooling
 from mood_pkg.training.delta import embed_all, label_pairs
 from mood_pkg.training.device import choose
 
 _BATCH = 32
-_COLUMNS = [
-    "face", "start", "start_seconds", "end_seconds", "mood",
-    *(f"p_{mood}" for mood in MOODS), *(f"raw_{mood}" for mood in MOODS), "emotion_changes",
-]  # fmt: skip
 
 
 class Calibrated(nn.Module):
@@ -36,10 +32,8 @@ class Calibrated(nn.Module):
 
     def __init__(self, about: dict[str, Any], weights: Path) -> None:
         super().__init__()
-        self.net = MoodNet(Network(**about["network"]), about["clips"]["n"], with_delta=False)
-        self.net.load_state_dict(
-            {k: v for k, v in load_file(weights).items() if not k.startswith("delta.")}
-        )
+        network, classes = Network(**about["network"]), len(about["classes"])
+        self.net = MoodNet.from_weights(weights, network, about["clips"]["n"], classes)
         self.temperature = about["calibration"]["temperature"]
         self.register_buffer("bias", torch.tensor(about["calibration"]["bias"]))
         self.eval().requires_grad_(False)
@@ -56,6 +50,9 @@ class MoodModel(Model):
         super().__init__(folder, about)
         self.compute = choose(device, precision or about["precision"])
         self.clips = Clips(**about["clips"])
+        self.classes: list[str] = about["classes"]
+        self._calibrated = [f"p_{name}" for name in self.classes]
+        self._raw = [f"raw_{name}" for name in self.classes]
         self.network = Calibrated(about, folder / "weights.safetensors").to(self.compute.device)
         self.siamese = None
         if about["siamese"]:
@@ -87,15 +84,18 @@ class MoodModel(Model):
         self, spool: Spool, rows: np.ndarray, line: np.ndarray, times: np.ndarray
     ) -> pd.DataFrame:
         frames = np.asarray(spool.frames)[rows]
-        found = windows(line, usable_frames(len(times), frames, None), self.clips)
+        found = windows(
+            line, usable_frames(len(times), frames, None), self.clips, self.about["offsets"]
+        )
         clips = rows[np.searchsorted(frames, found.frames)]
-        chances = np.empty((len(found.starts), 6))
+        probabilities = np.empty((len(found.starts), 2 * len(self.classes)))
         for start in range(0, len(clips), _BATCH):
             with self.compute.autocast():
                 both = self.network(self.compute.send(spool.read(clips[start : start + _BATCH])))
-            chances[start : start + _BATCH] = torch.cat(both, 1).cpu().numpy()
-        table = pd.DataFrame(chances.round(7), columns=_COLUMNS[5:11])
-        table["start"], table["mood"] = found.starts, np.array(MOODS)[chances[:, :3].argmax(1)]
+            probabilities[start : start + _BATCH] = torch.cat(both, 1).cpu().numpy()
+        table = pd.DataFrame(probabilities.round(7), columns=self._calibrated + self._raw)
+        table["start"] = found.starts
+        table["mood"] = np.array(self.classes)[probabilities[:, : len(self.classes)].argmax(1)]
         table["start_seconds"], table["end_seconds"] = times[found.frames[:, [0, -1]]].round(3).T
         return table
 
@@ -109,10 +109,12 @@ class MoodModel(Model):
             "clips": len(table),
         }
         if len(table):
-            chances = table[_COLUMNS[5:8]].mean().to_numpy()
+            probabilities = table[self._calibrated].mean().to_numpy()
             face |= {
-                "mood": MOODS[chances.argmax()],
-                "probabilities": dict(zip(MOODS, chances.round(6).tolist(), strict=True)),
+                "mood": self.classes[probabilities.argmax()],
+                "probabilities": dict(
+                    zip(self.classes, probabilities.round(6).tolist(), strict=True)
+                ),
             }
         else:
             face["why"] = (
@@ -143,7 +145,8 @@ class MoodModel(Model):
                 changes = self._changes(samples, sampled, times)
                 if changes is not None:
                     before, until = (
-                        np.searchsorted(changes, table[x], "right") for x in _COLUMNS[2:4]
+                        np.searchsorted(changes, table[x], "right")
+                        for x in ("start_seconds", "end_seconds")
                     )
                     table["emotion_changes"] = until - before
                 tables.append(table.assign(face=number))
@@ -158,7 +161,8 @@ class MoodModel(Model):
             notes.append(
                 "The study had no Siamese network, so moments of emotion change are not given."
             )
-        table = (pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()).reindex(
-            columns=_COLUMNS
-        )
+        columns = ["face", "start", "start_seconds", "end_seconds", "mood"]
+        columns += [*self._calibrated, *self._raw, "emotion_changes"]
+        table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+        table = table.reindex(columns=columns)
         return self._prediction(Path(video), times, recording, faces, table, thumbnails, notes)

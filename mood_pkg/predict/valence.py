@@ -13,10 +13,11 @@ from safetensors.numpy import load_file
 from threadpoolctl import ThreadpoolController
 
 from mood_pkg.config.settings import CROP_SIZE, StreamCnn
-from mood_pkg.media.images import grey_face, spread
+from mood_pkg.media.images import grey_face
 from mood_pkg.media.tracking import Sighting, Tracker
 from mood_pkg.media.video import SAMPLE_RATE, Frame, Recording, Sound
 from mood_pkg.predict.base import THUMBNAILS, Model, OnFrame, Prediction, counted
+from mood_pkg.sampling import spread
 from mood_pkg.store.ingest import read_ahead, spooling
 from mood_pkg.store.recordings import LEAD, WINDOW, sound_windows
 from mood_pkg.training.streams import STREAMS, load_stream
@@ -173,9 +174,9 @@ class ValenceModel(Model):
                     (times[samples.frames[x]], samples.read(x))
                     for x in shown[spread(len(shown), THUMBNAILS)]
                 ]
-        notes = ["The recording has no sound, so the face alone is used."] * (
-            not recording.has_sound
-        )
+        notes = []
+        if not recording.has_sound:
+            notes.append("The recording has no sound, so the face alone is used.")
         if delay := self.about["regressors"][_REGRESSORS[recording.has_sound]]["delay"]:
             notes.append(
                 f"Each value is for its own frame; raters would give it {delay:g} s later."

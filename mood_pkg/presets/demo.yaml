@@ -9,10 +9,10 @@ network:
   width: 8
   dropout: 0.2
 training:
-  epochs: 7
+  epochs: 3
   batch_size: 32
-  learning_rate: 2.0e-3
-  decay_every: 5
+  learning_rate: 3.0e-3
+  decay_every: 2
 siamese:
   images: corpora/AffectNet
   encoder: small

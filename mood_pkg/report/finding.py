@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mood_pkg.study.render import score
+from mood_pkg.evaluation.render import score
 
 Record = dict[str, Any]
 
@@ -33,7 +33,7 @@ def gains_in(table: Record) -> str | None:
     if not verdicts or not table["axes"]:
         return None
     return (
-        f"Of {len(verdicts)} differences from ResMood, the interval is above zero for "
+        f"Of {len(verdicts)} differences from {table['baseline']}, the interval is above zero for "
         f"{verdicts.count(1)}, below zero "
         f"for {verdicts.count(-1)}, and includes zero for {verdicts.count(0)}. One in twenty "
         "excludes zero by chance."
@@ -44,17 +44,17 @@ def _beats_majority(cell: Record) -> bool:
     return cell["low"] is not None and cell["low"] > cell["majority_f1"]
 
 
-def _headline(others: list[Record], control: Record | None) -> str:
+def _headline(baseline: str, others: list[Record], control: Record | None) -> str:
     winners = [cell for cell in others if _verdict(cell) == 1]
     if not others:
-        return "Only ResMood was trained, so this study does not tell whether Δ helps."
+        return f"Only {baseline} was trained, so this study does not tell whether Δ helps."
     if all(_verdict(cell) == -1 for cell in others):
         return "Emotion-change (Δ) labels made mood inference worse."
     if not winners:
         return "This study shows no clear gain from emotion-change (Δ) labels."
     if not any(map(_beats_majority, winners)):
         return "Δ raised the score, but not clearly above always answering the commonest mood."
-    only = f" for {winners[0]['model']} only" * (winners != others)
+    only = f" for {winners[0]['model']} only" if winners != others else ""
     doubt = (
         ", but not clearly more than shuffled ones" if control and _verdict(control) != 1 else ""
     )
@@ -63,17 +63,19 @@ def _headline(others: list[Record], control: Record | None) -> str:
 
 def _mood(table: Record, control: Record | None) -> list[str]:
     base, *others = table["cells"]
+    baseline = base["model"]
     first = (
-        f"ResMood scores a weighted F1 of {score(base['weighted_f1'])}, and always answering the "
-        f"commonest mood scores {score(base['majority_f1'])}."
+        f"{baseline} scores a weighted F1 of {score(base['weighted_f1'])}, and always answering "
+        f"the commonest mood scores {score(base['majority_f1'])}."
     )
     if not _beats_majority(base):
-        first += " ResMood is not clearly above that baseline."
+        first += f" {baseline} is not clearly above that baseline."
     found = [
-        _headline(others, control),
+        _headline(baseline, others, control),
         first,
-        *(f"{x['model']} scores {score(x['weighted_f1'])}: {_gain(x, 'ResMood')}" for x in others),
+        *(f"{x['model']} scores {score(x['weighted_f1'])}: {_gain(x, baseline)}" for x in others),
     ]
+    found += table.get("warnings", ())
     if base["seeds"] == 1:
         found.append("There is one seed, so the intervals do not cover training noise.")
     return found
@@ -105,7 +107,7 @@ def finding(tables: dict[str, Record]) -> list[str]:
     found = _mood(tables["models"], control) if "models" in tables else []
     if control:
         gain = _gain(control, "the same model with Δ shuffled among the clips")
-        found.append(f"Does Δ inform, or only regularise? ResMoodEmo scores {gain}")
+        found.append(f"Does Δ inform, or only regularise? {control['model']} scores {gain}")
     if "valence" in tables:
         found.append(_valence(tables["valence"]))
     return found or ["This study does not hold Table I; its other tables follow."]

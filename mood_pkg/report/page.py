@@ -12,7 +12,11 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-MOOD_COLOURS = {"negative": "#c2472f", "neutral": "#8a8f98", "positive": "#1f7a8c"}
+# The first three suit negative, neutral and positive.
+CLASS_COLOURS = (
+    "#c2472f", "#8a8f98", "#1f7a8c", "#7b5ea7", "#5a9a4b", "#3b4252", "#b0739a", "#4c78c9",
+)  # fmt: skip
+RATING_COLOUR = "#1f7a8c"
 
 
 def data_url(kind: str, content: bytes) -> str:

@@ -12,9 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from mood_pkg import files
-from mood_pkg.corpora.tracks import MOODS
+from mood_pkg.evaluation.tables import SIGNS, shown
 from mood_pkg.report.page import data_url
-from mood_pkg.study.tables import SIGNS, shown
 
 Record = dict[str, Any]
 _COLOURS = (
@@ -76,11 +75,11 @@ class Plotter:
         for at, model in enumerate(models):
             own = (cells["model"] == model).to_numpy()
             x, mean = places[own] + 0.16 * (at - (len(models) - 1) / 2), cells["weighted_f1"][own]
-            reach = (
+            errors = (
                 (cells.loc[own, ["low", "high"]].astype(float).sub(mean, axis=0)).abs().fillna(0)
             )
             axes.errorbar(
-                x, mean, reach.T.to_numpy(), fmt="o", markersize=4, capsize=2, label=model
+                x, mean, errors.T.to_numpy(), fmt="o", markersize=4, capsize=2, label=model
             )
         axes.hlines(
             cells["majority_f1"],
@@ -105,7 +104,7 @@ class Plotter:
             legend=4 if table["axes"] else 2,
         )
 
-    def _heat(
+    def _heat_map(
         self, shade: np.ndarray, texts: Any, rows: list[str], columns: list[str], lowest: float = 0
     ) -> Axes:
         axes = Figure().subplots()
@@ -120,25 +119,26 @@ class Plotter:
         return axes
 
     def students(self, name: str, table: Record) -> Plot:
-        cells = {
-            (x["temperature"], x["alpha"]): x for x in table["cells"] if x["model"] == "TS-Net"
-        }
-        heats, alphas = (sorted(set(values)) for values in zip(*cells, strict=True))
-        grid = [[cells[heat, alpha] for alpha in alphas] for heat in heats]
+        student = table["cells"][-1]["model"]
+        cells = {(x["temperature"], x["alpha"]): x for x in table["cells"] if x["model"] == student}
+        temperatures, alphas = (sorted(set(values)) for values in zip(*cells, strict=True))
+        grid = [[cells[row, alpha] for alpha in alphas] for row in temperatures]
         texts = [[f"{x['weighted_f1']:.3f}" + " †" * x["chosen"] for x in row] for row in grid]
         shade = np.array([[x["weighted_f1"] for x in row] for row in grid])
         # A scale as wide as the uncertainty keeps differences within noise from looking large.
         lowest = min(cell["low"] or 0 for cell in cells.values())
-        axes = self._heat(shade, texts, list(map(shown, heats)), list(map(shown, alphas)), lowest)
+        axes = self._heat_map(
+            shade, texts, list(map(shown, temperatures)), list(map(shown, alphas)), lowest
+        )
         axes.set(xlabel="α", ylabel="T")
         return self._save(
-            axes, name, "TS-Net's weighted F1 by T and α. † is best by validation score."
+            axes, name, f"{student}'s weighted F1 by T and α. † is best by validation score."
         )
 
-    def confusion(self, at: int, model: str, counts: np.ndarray) -> Plot:
+    def confusion(self, at: int, model: str, classes: list[str], counts: np.ndarray) -> Plot:
         shares = counts / counts.sum(1, keepdims=True).clip(1)
         texts = [[f"{x:.0%}" if row.any() else "–" for x in row] for row in shares]
-        axes = self._heat(shares, texts, list(MOODS), list(MOODS))
+        axes = self._heat_map(shares, texts, classes, classes)
         axes.set(xlabel="Predicted", ylabel="Labelled")
         return self._save(
             axes, f"confusion-{at}", f"{model}: how the test clips of each mood were classed."

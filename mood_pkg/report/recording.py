@@ -1,14 +1,15 @@
 """The page about one recording."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mood_pkg.export.folders import NOT_FOR
 from mood_pkg.media.images import encode
-from mood_pkg.report.page import MOOD_COLOURS, data_url, render
-from mood_pkg.study.export import NOT_FOR
+from mood_pkg.report.page import CLASS_COLOURS, RATING_COLOUR, data_url, render
 
 _POINTS = 600  # a longer timeline is averaged down to this
 
@@ -33,11 +34,12 @@ def _curves(rows: pd.DataFrame, dimension: str | None, length: float) -> list[tu
         return []
     if dimension:
         path = _path(rows["seconds"].to_numpy(), (rows[dimension].to_numpy() + 1) / 2, length)
-        return [(dimension, MOOD_COLOURS["positive"], path)]
+        return [(dimension, RATING_COLOUR, path)]
     middles = (rows["start_seconds"] + rows["end_seconds"]).to_numpy() / 2
+    columns = [name for name in rows.columns if name.startswith("p_")]
     return [
-        (mood, colour, _path(middles, rows[f"p_{mood}"].to_numpy(), length))
-        for mood, colour in MOOD_COLOURS.items()
+        (column.removeprefix("p_"), colour, _path(middles, rows[column].to_numpy(), length))
+        for column, colour in zip(columns, itertools.cycle(CLASS_COLOURS))
     ]
 
 

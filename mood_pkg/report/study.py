@@ -8,27 +8,20 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
 
 from mood_pkg import __version__, files
-from mood_pkg.config.settings import Siamese, SiameseRecipe
-from mood_pkg.corpora.tracks import MOODS
-from mood_pkg.media.images import encode, spread
+from mood_pkg.config.schema import Siamese
+from mood_pkg.engine.paths import Address
+from mood_pkg.engine.receipts import Receipt
+from mood_pkg.evaluation.render import SYNTHETIC, score
+from mood_pkg.evaluation.tables import SIGNS, STUDENT_AXES, shown, span
+from mood_pkg.media.images import encode
 from mood_pkg.report.finding import about_delta, finding, gains_in
 from mood_pkg.report.page import data_url, render
 from mood_pkg.report.plots import STYLE, Plot, Plotter, Record
 from mood_pkg.report.published import beside
+from mood_pkg.sampling import spread
 from mood_pkg.store.shards import open_shards
-from mood_pkg.study.render import SYNTHETIC, score
-from mood_pkg.study.stages import STAGES, WORK, started_jobs
-from mood_pkg.study.tables import SIGNS, shown, span
-
-_DETAILS = {
-    "Macro F1": "macro_f1",
-    **{f"F1 {mood}": f"f1_{mood}" for mood in MOODS},
-    "Track F1": "track_f1",
-    "Validation F1": "validation_f1",
-}
 
 
 def _flat(tree: Record, above: str = "") -> Iterator[tuple[str, Any]]:
@@ -40,37 +33,44 @@ def _flat(tree: Record, above: str = "") -> Iterator[tuple[str, Any]]:
 
 def flat_settings(settings: Record, siamese: Record) -> Record:
     """Each setting by its dotted name, with the Siamese network's `auto`s as they were decided."""
-    given = TypeAdapter(Siamese).validate_python(settings["siamese"])
-    recipe = siamese.get("settings") or vars(SiameseRecipe.of(given))
+    recipe = siamese.get("settings") or vars(Siamese(**settings["siamese"]).decided())
     return dict(_flat(settings | {"siamese": settings["siamese"] | recipe}))
 
 
 def _details(table: Record) -> tuple[list[str], list[list[str]]]:
+    columns = {
+        "Macro F1": "macro_f1",
+        **{f"F1 {name}": f"f1_{name}" for name in table["classes"]},
+        "Track F1": "track_f1",
+        "Validation F1": "validation_f1",
+    }
     header = [
         *(SIGNS.get(x, x) for x in table["axes"]),
         "Model",
         "Weighted F1",
         "95% interval",
         "Gain's interval",
-        *_DETAILS,
+        *columns,
         "Test clips",
     ]
     return header, [
         [
             *(shown(cell[axis]) for axis in table["axes"]),
             *(cell["model"], score(cell["weighted_f1"]), span(cell), span(cell, "gain_")),
-            *(score(cell[key]) for key in _DETAILS.values()),
+            *(score(cell[key]) for key in columns.values()),
             f"{cell['test_clips']:,}",
         ]
         for cell in table["cells"]
     ]
 
 
-def _mood_plots(plotter: Plotter, tables: dict[str, Record]) -> dict[str, list[Plot]]:
+def _mood_plots(
+    plotter: Plotter, tables: dict[str, Record], folders: dict[str, Path]
+) -> dict[str, list[Plot]]:
     sweeps = [
-        (plotter.students if table["axes"] == ["temperature", "alpha"] else plotter.sweep)(
-            name, table
-        )
+        plotter.students(name, table)
+        if table["axes"] == STUDENT_AXES
+        else plotter.sweep(name, table)
         for name, table in tables.items()
     ]
     if "models" not in tables:
@@ -78,18 +78,19 @@ def _mood_plots(plotter: Plotter, tables: dict[str, Record]) -> dict[str, list[P
     table = tables["models"]
     models = [cell["model"] for cell in table["cells"]]
     runs = [
-        (x, [files.read_json(Path(run) / files.RECORD) for run in own])
+        (x, [files.read_json(folders[run] / files.RECORD) for run in own])
         for x, own in zip(models, table["runs"], strict=True)
     ]
     curves = {
         "loss": "Training loss",
         "validation_loss": "Validation mood loss",
         "validation_f1": "Validation weighted F1",
+        "validation_balanced_accuracy": "Validation balanced accuracy",
     }
     return {
         "Sweeps": sweeps,
         "Confusion": [
-            plotter.confusion(at + 1, x, np.array(table["confusion"][at]))
+            plotter.confusion(at + 1, x, table["classes"], np.array(table["confusion"][at]))
             for at, x in enumerate(models)
         ],
         "Learning": [
@@ -99,10 +100,10 @@ def _mood_plots(plotter: Plotter, tables: dict[str, Record]) -> dict[str, list[P
     }
 
 
-def _valence_plots(plotter: Plotter, table: Record) -> Iterator[Plot]:
+def _valence_plots(plotter: Plotter, table: Record, folders: dict[str, Path]) -> Iterator[Plot]:
     for protocol in dict.fromkeys(cell["protocol"] for cell in table["cells"]):
         own = {
-            x["features"]: Path(fit)
+            x["features"]: folders[fit] / Path(fit).name
             for x, fit in zip(table["cells"], table["fits"], strict=True)
             if x["protocol"] == protocol
         }
@@ -126,37 +127,31 @@ def _valence_plots(plotter: Plotter, table: Record) -> Iterator[Plot]:
         }
         if curves := {x: curve for x, curve in curves.items() if len(curve) > 1}:
             yield plotter.selection(protocol, curves)
-    if networks := [
-        files.read_json(x) for x in sorted(Path("results/valence").glob("*-cnn/*.json"))
-    ]:
+    networks = [files.read_json(x / files.RECORD) for name, x in folders.items() if "-cnn" in name]
+    if networks:
         runs = [(record["model"], [record]) for record in networks]
-        yield plotter.learning("valence-learning", "validation_loss", "Validation MSE", runs)
+        yield plotter.learning("valence-learning", "validation_ccc", "Validation CCC", runs)
 
 
-def _costs_and_versions() -> tuple[list[list[Any]], str]:
+def _costs_and_versions(jobs: list[tuple[str, Path]]) -> tuple[list[list[Any]], str]:
+    """Each stage's count of jobs and their time; and the software and hardware that trained."""
     seconds: dict[str, list[float]] = {}
-    versions = dict.fromkeys([f"mood-workflow {__version__}"])
-    for output, job in started_jobs(Path()).items():
-        if STAGES[job["stage"]].kind == "training" and (record := files.read_record(Path(output))):
-            seconds.setdefault(job["stage"], []).append(record["timings"]["training_seconds"])
-            versions |= dict.fromkeys(
-                f"{name} {number}" for name, number in record["versions"].items()
+    versions = [f"mood-workflow {__version__}"]
+    for stage, folder in jobs:
+        if record := files.read_record(folder / files.RECORD):
+            seconds.setdefault(stage, []).append(record["timings"]["training_seconds"])
+            versions += [f"{name} {number}" for name, number in record["versions"].items()]
+            versions.append(
+                "{device}, {precision}, threads: {threads}".format(**record["hardware"])
             )
-            versions["{device}, {precision}, threads: {threads}".format(**record["hardware"])] = (
-                None
-            )
-        elif cost := files.read_record(WORK / "costs" / f"{job['key']}.json"):
-            seconds.setdefault(job["stage"], []).append(cost["seconds"])
-    rows = [
-        [
-            stage.replace("_", " "),
-            len(each),
-            f"{sum(each):.1f} s" if sum(each) < 60 else timedelta(seconds=round(sum(each))),
-        ]
-        for stage in STAGES
-        if (each := seconds.get(stage)) and stage != "report"
-    ]
-    return rows, "; ".join(versions) + "."
+        elif receipt := Receipt.read(Address(folder)):
+            seconds.setdefault(stage, []).append(receipt.seconds)
+    rows = []
+    for stage, each in seconds.items():
+        total = sum(each)
+        time = f"{total:.1f} s" if total < 60 else timedelta(seconds=round(total))
+        rows.append([stage.replace("_", " "), len(each), time])
+    return rows, "; ".join(dict.fromkeys(versions)) + "."
 
 
 def _faces(shards: list[Path]) -> list[tuple[str, str]]:
@@ -168,60 +163,77 @@ def _faces(shards: list[Path]) -> list[tuple[str, str]]:
     ]
 
 
-def write_report(out: Path, records: list[Path], settings: Record, shards: list[Path]) -> Record:
-    tables = {path.stem: files.read_json(path) for path in records if path.parent.name == "tables"}
-    data = {path.stem: files.read_json(path) for path in records if path.parent.name == "data"}
-    summary = data.get("summary", {})
-    mood = {name: x for name, x in tables.items() if name != "valence"}
-    synthetic = any(record["synthetic"] for record in (*tables.values(), *data.values()))
-    siamese = files.read_record(
-        Path(settings["siamese"]["trained"] or "results/siamese") / files.RECORD
-    )
-    flat = flat_settings(settings, siamese)
+def _records(folders: list[Path]) -> dict[str, Record]:
+    """The JSON record in each of these results, by its name."""
+    return {path.stem: files.read_json(path) for x in folders for path in x.glob("[!.]*.json")}
 
-    plotter = Plotter(out.with_name("plots"), synthetic)
+
+def _table_view(name: str, table: Record, said: list[str], summary: Record, flat: Record) -> Record:
+    """A table for the template, without the notes that the page has `said` already."""
+    view = table["view"] | {"details": None, "published": beside(name, table, summary, flat)}
+    view["notes"] = [note for note in view["notes"] if note not in said]
+    if name != "valence":
+        view["details"] = _details(table)
+        if gains := gains_in(table):
+            view["notes"].append(gains)
+    return dict(view)
+
+
+def write_report(
+    out: Path,
+    tables: list[Path],
+    data: list[Path],
+    details: dict[str, Path],
+    siamese: Path | None,
+    shards: list[Path],
+    settings: Record,
+    costs: list[tuple[str, Path]],
+) -> None:
+    """Write the page and its plots into the folder `out`.
+
+    `details` gives the folder of each run and fit, by the name that the tables have for it.
+    """
+    all_tables, about_data = _records(tables), _records(data)
+    mood_tables = {name: table for name, table in all_tables.items() if name != "valence"}
+    valence, summary = all_tables.get("valence", {}), about_data.get("summary", {})
+    synthetic = any(x["synthetic"] for x in (*all_tables.values(), *about_data.values()))
+    siamese_record = files.read_json(siamese / files.RECORD) if siamese else {}
+    flat = flat_settings(settings, siamese_record)
+
+    plotter = Plotter(out / "plots", synthetic)
     with mpl.rc_context(STYLE):
-        sections = _mood_plots(plotter, mood)
-        sections["Valence"] = (
-            list(_valence_plots(plotter, tables["valence"])) if "valence" in tables else []
-        )
-    made = [f"plots/{plot.name}.pdf" for plots in sections.values() for plot in plots]
+        sections = _mood_plots(plotter, mood_tables, details)
+        if valence:
+            sections["Valence"] = list(_valence_plots(plotter, valence, details))
 
     # What holds for every mood table is said once, above them.
-    notes = [table["view"]["notes"] for table in mood.values()]
+    notes = [table["view"]["notes"] for table in mood_tables.values()]
     shared = [x for x in (notes[0] if notes else ()) if all(x in other for other in notes)]
-    views = [
-        table["view"]
-        | {
-            "notes": [
-                x
-                for x in (*table["view"]["notes"], name in mood and gains_in(table))
-                if x and x not in (*shared, SYNTHETIC)
-            ],
-            "details": _details(table) if name in mood else None,
-            "published": beside(name, table, summary, flat),
-        }
-        for name, table in tables.items()
-    ]
-    corpora = [x["corpus"] for x in (summary, tables.get("valence", {})) if x]
-    costs, versions = _costs_and_versions()
+    said = [SYNTHETIC, *shared]
+    title = "A study on " + " and ".join(
+        dict.fromkeys(x["corpus"] for x in (summary, valence) if x)
+    )
+    data_notes = about_delta(siamese_record, about_data.get("agreement", {}))
+    if summary and flat["data.folds"]:
+        data_notes.append("The splits below are those of the first fold.")
+    cost_rows, versions = _costs_and_versions(costs)
     page = render(
         "study.html",
-        title="A study on " + " and ".join(dict.fromkeys(corpora)) + " (synthetic)" * synthetic,
-        synthetic=synthetic and SYNTHETIC,
-        finding=finding(tables),
+        title=f"{title} (synthetic)" if synthetic else title,
+        synthetic=SYNTHETIC if synthetic else None,
+        finding=finding(all_tables),
         shared_notes=[note for note in shared if note != SYNTHETIC],
-        tables=views,
+        tables=[_table_view(name, x, said, summary, flat) for name, x in all_tables.items()],
         sections=[{"title": title, "plots": plots} for title, plots in sections.items() if plots],
-        data_notes=about_delta(siamese if "agreement" in data else {}, data.get("agreement", {}))
-        + ["The splits below are those of the first fold."] * bool(summary and flat["data.folds"]),
+        data_notes=data_notes,
+        balance_header=["Setting", "Split", "Subjects", "Tracks"]
+        + [f"Clips: {name}" for name in summary.get("classes", ())],
         balance=[[name, *row] for name, rows in summary.get("balance", {}).items() for row in rows],
-        left_out=summary.get("left_out", []) + tables.get("valence", {}).get("left_out", []),
-        valence_splits=tables.get("valence", {}).get("splits"),
+        left_out=summary.get("left_out", []) + valence.get("left_out", []),
+        valence_splits=valence.get("splits"),
         faces=_faces(shards),
-        costs=costs,
+        costs=cost_rows,
         versions=versions,
         settings=[(name, "null" if value is None else value) for name, value in flat.items()],
     )
-    files.write_text(out.with_suffix(".html"), page)
-    return {"files": ["report.html", *made]}
+    files.write_text(out / "report.html", page)

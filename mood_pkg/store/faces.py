@@ -8,10 +8,10 @@ import numpy as np
 
 from mood_pkg.config.settings import Template
 from mood_pkg.corpora.faces import FaceImage, check_classes, find_faces
-from mood_pkg.errors import Severity, stop_on
+from mood_pkg.errors import Severity, SourceChanged, stop_on
 from mood_pkg.media.images import align, read_image, resize
 from mood_pkg.store import hdf5
-from mood_pkg.store.ingest import check_unchanged, in_threads
+from mood_pkg.store.ingest import in_threads
 
 
 def load_face(image: FaceImage, template: Template, size: int) -> np.ndarray | None:
@@ -26,9 +26,12 @@ def load_face(image: FaceImage, template: Template, size: int) -> np.ndarray | N
     )
 
 
-def write_faces(out: Path, root: Path, fingerprint: str, size: int, template: Template) -> None:
+def write_faces(
+    out: Path, root: Path, stamp: str, fingerprint: str, size: int, template: Template
+) -> None:
     corpus = find_faces(root)
-    check_unchanged(root, fingerprint, corpus.fingerprint())
+    if corpus.stamp() != stamp and corpus.fingerprint() != fingerprint:
+        raise SourceChanged(root)
     faces = corpus.read()
     classes = sorted({image.expression for image in faces.images})
     kept: list[FaceImage] = []

@@ -17,10 +17,10 @@ from typing import IO, TypeVar, cast
 import h5py
 import numpy as np
 
-from mood_pkg import files
+from mood_pkg import digests
 from mood_pkg.config.settings import Template
+from mood_pkg.corpora.contents import check_unchanged
 from mood_pkg.corpora.tracks import Source
-from mood_pkg.errors import UserError
 from mood_pkg.media.crops import list_crops
 from mood_pkg.media.detector import Detector
 from mood_pkg.media.images import align, grey_face, job_threads, read_image, resize
@@ -78,7 +78,7 @@ class Spool:
             os.preadv(self.file.fileno(), [target.data], row * target.nbytes)
         return out.reshape(*rows.shape, *out.shape[1:])
 
-    def store(self, group: h5py.Group, name: str, trails: Sequence[int], people: int) -> int:
+    def store(self, group: h5py.Group, trails: Sequence[int], people: int) -> int:
         rows = self.rows_of(trails)
         pixels = group.create_dataset(
             "pixels", (len(rows), *self.read(rows[:0]).shape[1:]), np.uint8
@@ -88,8 +88,7 @@ class Spool:
         landmarks = np.asarray(self.landmarks).reshape(-1, 5, 2)
         group["landmarks"] = landmarks[rows] if len(landmarks) else landmarks
         group["frames"], group["times"] = np.asarray(self.frames)[rows], np.asarray(self.times)
-        texts = {"name": json.dumps(name), "unreadable": json.dumps(self.unreadable)}
-        group.attrs.update(texts, people=people)
+        group.attrs.update(unreadable=json.dumps(self.unreadable), people=people)
         return len(rows)
 
 
@@ -139,14 +138,9 @@ def _read_resized(folder: Path, size: int, name: str) -> np.ndarray | None:
     return None if image is None else resize(image, size)
 
 
-def check_unchanged(path: Path, planned: str, found: str) -> None:
-    if planned != found:
-        raise UserError(f"{path} changed while the study ran. Run the same command again.")
-
-
 def _spool_crops(source: Source, spool: Spool) -> None:
     crops = list_crops(source.path)
-    check_unchanged(source.path, source.fingerprint, crops.fingerprint)
+    check_unchanged(source, crops.stamp)
     images = in_threads(partial(_read_resized, source.path, spool.size), crops.names)
     for frame, name, image in zip(crops.frames.tolist(), crops.names, images, strict=True):
         if image is None:
@@ -156,23 +150,21 @@ def _spool_crops(source: Source, spool: Spool) -> None:
 
 
 def write_shard(
-    out: Path, sources: list[Source], size: int, template: Template, face_model: Path | None
+    out: Path, sources: list[Source], size: int, template: Template, detector: Path | None
 ) -> None:
-    detector = Detector(face_model) if face_model else None
+    finder = Detector(detector) if detector else None
     with hdf5.writing(out) as file:
-        for place, source in enumerate(sources):
+        for source in sources:
             with spooling(out.parent, size) as spool:
                 if source.kind == "video":
-                    assert detector is not None
-                    check_unchanged(source.path, source.fingerprint, files.fingerprint(source.path))
+                    assert finder is not None
+                    check_unchanged(source, digests.stamp(source.path))
                     frames = read_ahead(read_video(source.path))
-                    trails, people = follow_subject(
-                        frames, spool, Tracker(detector, template, size)
-                    )
+                    trails, people = follow_subject(frames, spool, Tracker(finder, template, size))
                 else:
                     _spool_crops(source, spool)
                     trails, people = (0,), 1
-                rows = spool.store(file.create_group(str(place)), source.name, trails, people)
+                rows = spool.store(hdf5.add_track(file, source.name), trails, people)
             log.info("%s: %d faces", source.name, rows)
 
 
@@ -183,13 +175,13 @@ def reread(
     wanted = stored.frames[rows]
     if source.kind == "crops":
         crops = list_crops(source.path)
-        check_unchanged(source.path, source.fingerprint, crops.fingerprint)
+        check_unchanged(source, crops.stamp)
         names = [crops.names[at] for at in np.searchsorted(crops.frames, wanted)]
         for image in in_threads(partial(_read_resized, source.path, size), names):
             assert image is not None, "it was read for the shard, and has not changed"
             yield image
     elif len(rows):
-        check_unchanged(source.path, source.fingerprint, files.fingerprint(source.path))
+        check_unchanged(source, digests.stamp(source.path))
         row_of = dict(zip(wanted.tolist(), rows.tolist(), strict=True))
         for number, frame in enumerate(read_video(source.path)):
             if number in row_of and frame.rgb is not None:

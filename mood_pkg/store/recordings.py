@@ -1,15 +1,15 @@
 """Shards of recordings: grey faces as in any shard, and each recording's sound beside them."""
 
-import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from mood_pkg import files
+from mood_pkg import digests
 from mood_pkg.config.settings import Template
+from mood_pkg.corpora.contents import check_unchanged
 from mood_pkg.corpora.timed import read_frame_times
 from mood_pkg.corpora.tracks import TICK, Source
 from mood_pkg.errors import InputError
@@ -17,8 +17,8 @@ from mood_pkg.media.detector import Detector
 from mood_pkg.media.tracking import Tracker
 from mood_pkg.media.video import SAMPLE_RATE, Frame, Recording, Sound, read_sound
 from mood_pkg.store import hdf5
-from mood_pkg.store.ingest import Spool, check_unchanged, follow_subject, spooling
-from mood_pkg.store.shards import open_shards
+from mood_pkg.store.ingest import Spool, follow_subject, spooling
+from mood_pkg.store.shards import StoredTrack
 
 # A frame's sound is its own 40 ms and the 20 ms before.
 WINDOW, LEAD = 2646, 882
@@ -28,8 +28,9 @@ _FRESH = 0.5  # seconds for which a face that was last seen may be trained on
 @dataclass(frozen=True)
 class RecordingSource:
     video: Source
-    sound: Path | None
-    timing: Path | None
+    # The video's fingerprint covers both.
+    sound: Path | None = field(compare=False)
+    timing: Path | None = field(compare=False)
 
 
 def sound_windows(samples: np.ndarray, firsts: np.ndarray) -> np.ndarray:
@@ -57,20 +58,15 @@ class StoredRecording:
 
 
 def open_recordings(paths: list[Path]) -> dict[str, StoredRecording]:
-    recordings, tracks = {}, open_shards(paths)
-    for path in paths:
-        with hdf5.reading(path) as file:
-            mapped = hdf5.map_file(path)
-            for group in file.values():
-                track = tracks[name := json.loads(group.attrs["name"])]
-                # Containers round times to the millisecond, which must not make a frame late.
-                ticks = np.arange(int(track.times[-1] / TICK + 0.05) + 2) * TICK + 0.002
-                seen = track.times[track.frames]
-                rows = (np.searchsorted(seen, ticks) - 1).clip(0)
-                sound = hdf5.view(mapped, group["sound"])
-                recordings[name] = StoredRecording(
-                    track.pixels, sound, rows, abs(ticks - seen[rows]) < _FRESH
-                )
+    recordings = {}
+    for name, group in hdf5.read_tracks(paths).items():
+        track = StoredTrack.of(group)
+        # Containers round times to the millisecond, which must not make a frame late.
+        ticks = np.arange(int(track.times[-1] / TICK + 0.05) + 2) * TICK + 0.002
+        seen = track.times[track.frames]
+        rows = (np.searchsorted(seen, ticks) - 1).clip(0)
+        fresh = abs(ticks - seen[rows]) < _FRESH
+        recordings[name] = StoredRecording(track.pixels, group.arrays["sound"], rows, fresh)
     return recordings
 
 
@@ -104,28 +100,25 @@ def write_recordings(
     sources: list[RecordingSource],
     size: int,
     template: Template,
-    face_model: Path | None,
+    detector: Path | None,
 ) -> None:
-    """Without a face model, each frame is taken to be an aligned face."""
-    detector = Detector(face_model) if face_model else None
+    """Without a detector, each frame is taken to be an aligned face."""
+    finder = Detector(detector) if detector else None
     with hdf5.writing(out) as file:
-        for place, source in enumerate(sources):
-            video, group = source.video, file.create_group(str(place))
-            paths = [path for path in (video.path, source.sound, source.timing) if path]
-            check_unchanged(video.path, video.fingerprint, files.fingerprint(*paths))
+        for source in sources:
+            video, group = source.video, hdf5.add_track(file, source.video.name)
+            check_unchanged(video, digests.stamp(video.path, *video.companions))
             with spooling(out.parent, size, grey=True) as spool, spooling(out.parent, 0) as sound:
                 frames = _spool_sound(Recording(video.path, sound=not source.sound), sound.file)
-                if detector:
-                    trails, people = follow_subject(
-                        frames, spool, Tracker(detector, template, size)
-                    )
+                if finder:
+                    trails, people = follow_subject(frames, spool, Tracker(finder, template, size))
                 else:
                     trails, people = _spool_whole(frames, spool)
                 if source.sound:
                     list(_spool_sound(read_sound(source.sound), sound.file))
                 if source.timing:
                     _retime(spool, source.timing)
-                if not spool.store(group, video.name, trails, people):
+                if not spool.store(group, trails, people):
                     raise InputError(
                         video.path, "shows no face, which the valence study needs. Remove it."
                     )

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mood_pkg import files
+from mood_pkg.errors import Problem, Severity
 from mood_pkg.store import hdf5
 
 
@@ -23,6 +24,34 @@ class StoredTrack:
     unreadable: list[str]
     offset: int  # of the pixels, in the file
 
+    @classmethod
+    def of(cls, group: hdf5.TrackGroup) -> "StoredTrack":
+        return cls(
+            pixels=group.arrays["pixels"],
+            frames=group.arrays["frames"],
+            times=group.arrays["times"],
+            landmarks=group.arrays["landmarks"],
+            people=int(group.attributes["people"]),
+            unreadable=json.loads(group.attributes["unreadable"]),
+            offset=group.offsets["pixels"],
+        )
+
+    def problems(self, name: str, declared_frames: int) -> list[Problem]:
+        """What ingestion found amiss with the track."""
+        found = [
+            Problem(Severity.LEFT_OUT, f"{name}/{picture}", "is not a readable picture.")
+            for picture in self.unreadable
+        ]
+        if self.people > 1:
+            what = f"shows {self.people} people; the one seen longest and largest is its subject."
+            found.append(Problem(Severity.NOTE, name, what))
+        if 0 < len(self.times) < 0.95 * declared_frames:
+            what = (
+                f"is cut short: {len(self.times)} of its {declared_frames} frames can be decoded."
+            )
+            found.append(Problem(Severity.NOTE, name, what))
+        return found
+
     def expect(self, rows: np.ndarray) -> None:
         """Have the system start reading just these rows, all at once."""
         mapped, size = self.pixels.base, self.pixels.strides[0]
@@ -35,22 +64,7 @@ class StoredTrack:
 
 
 def open_shards(paths: Iterable[Path]) -> dict[str, StoredTrack]:
-    tracks = {}
-    for path in paths:
-        with hdf5.reading(path) as file:
-            mapped = hdf5.map_file(path)
-            for group in file.values():
-                arrays = {
-                    name: hdf5.view(mapped, group[name])
-                    for name in ("pixels", "frames", "times", "landmarks")
-                }
-                tracks[json.loads(group.attrs["name"])] = StoredTrack(
-                    **arrays,
-                    people=int(group.attrs["people"]),
-                    unreadable=json.loads(group.attrs["unreadable"]),
-                    offset=group["pixels"].id.get_offset() or 0,
-                )
-    return tracks
+    return {name: StoredTrack.of(group) for name, group in hdf5.read_tracks(paths).items()}
 
 
 def gather(
@@ -66,10 +80,10 @@ def gather(
 
 
 def staged(path: Path, folder: Path | None) -> Path:
-    """A copy of a store file on a node's own disk. Its name is its key, so runs share it."""
+    """A copy of a store file on a node's own disk. It is named by its key, so runs share it."""
     if folder is None:
         return path
-    copy = folder / f"mood-{os.getuid()}" / path.name
+    copy = folder / f"mood-{os.getuid()}" / f"{path.parent.name}-{path.name}"
     if not copy.exists() or hdf5.is_damaged(copy):
         files.copy(path, copy)
     return copy

@@ -33,7 +33,7 @@ def needed_rows(
     line = row_of[timeline(frames, stored.times, rate, fps)]
     needed = np.zeros(len(stored.frames), bool)
     for clips in settings:
-        span = clips.step * (clips.n - 1)
+        span = clips.offsets[-1]
         starts = np.arange(0, len(line) - span, clips.s)
         ends = np.stack([line[starts], line[starts + span]])
         needed[ends[:, (ends >= 0).all(0)]] = True
@@ -72,7 +72,7 @@ def write_embeddings(
     known = [read_embeddings([path]) for path in earlier]
     with hdf5.writing(out) as file:
         file.attrs["settings"] = [(clips.n, clips.t, clips.s) for clips in settings]
-        for place, (source, rate) in enumerate(zip(sources, rates, strict=True)):
+        for source, rate in zip(sources, rates, strict=True):
             rows = needed_rows(stored[source.name], settings, rate, fps)
             vectors, new = np.empty((len(rows), EMBEDDING), np.float32), np.ones(len(rows), bool)
             for old_rows, old_vectors in (tracks[source.name] for tracks in known):
@@ -80,19 +80,15 @@ def write_embeddings(
                 vectors[here], new[here] = old_vectors[there], False
             images = reread(source, stored[source.name], rows[new], template, recipe["size"])
             vectors[new] = embed_all(net, images, compute)
-            group = file.create_group(str(place))
+            group = hdf5.add_track(file, source.name)
             group["rows"], group["vectors"] = rows, vectors
-            group.attrs.update(name=source.name, embedded=new.sum())
+            group.attrs["embedded"] = new.sum()
 
 
 def read_embeddings(paths: list[Path]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    tracks = {}
-    for path in paths:
-        with hdf5.reading(path) as file:
-            mapped = hdf5.map_file(path)
-            for group in file.values():
-                tracks[group.attrs["name"]] = group["rows"][:], hdf5.view(mapped, group["vectors"])
-    return tracks
+    """For each track, the rows that are embedded and their vectors."""
+    tracks = hdf5.read_tracks(paths)
+    return {name: (x.arrays["rows"], x.arrays["vectors"]) for name, x in tracks.items()}
 
 
 @torch.no_grad()

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mood_pkg.store.shards import StoredTrack, gather
+from mood_pkg.labels.index import Index
+from mood_pkg.store.shards import StoredTrack, gather, open_shards, staged
 from mood_pkg.training.device import Compute
 
 _CARD_SHARE = 0.4  # of a GPU's free memory; the rest is for the network and for other runs
@@ -73,11 +75,16 @@ class ClipFeed:
                 yield on_device[part], pixels.to(self._compute.device, non_blocking=True)
 
 
+def open_feed(index: Index, compute: Compute, stage_dir: Path | None = None) -> ClipFeed:
+    stored = open_shards(staged(shard, stage_dir) for shard in index.shards)
+    return ClipFeed([stored[name] for name in index.names], index.track, index.rows, compute)
+
+
 def augment(clips: Tensor) -> Tensor:
     """Flip, shift and brighten uint8 clips, all frames of a clip alike."""
     count, frames, side = clips.shape[:3]
-    device, reach = clips.device, max(1, side // 16)
-    shifts = torch.randint(-reach, reach + 1, (2, count, 1), device=device)
+    device, max_shift = clips.device, max(1, side // 16)
+    shifts = torch.randint(-max_shift, max_shift + 1, (2, count, 1), device=device)
     rows, columns = (torch.arange(side, device=device) + shifts).clamp_(0, side - 1)
     flip, light = torch.rand(2, count, 1, device=device)
     columns = torch.where(flip < 0.5, side - 1 - columns, columns)

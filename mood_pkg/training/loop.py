@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from mood_pkg import files
 from mood_pkg.errors import Diverged, Interrupted
 from mood_pkg.training.checkpoint import Checkpoints
+from mood_pkg.training.code import training_code
 from mood_pkg.training.device import Compute
 
 log = logging.getLogger(__name__)
@@ -33,12 +34,15 @@ class Task(Protocol):
     epochs: int
     steps: int  # in an epoch
     batch_size: int
+    # The score of `validate` that chooses the epoch to keep, if it exceeds `chance`. Otherwise
+    # validation tells nothing, and the last epoch is kept. A constant answer must not win it.
+    criterion: str | None
+    chance: float
 
     def rate(self, step: int) -> float: ...
     def batches(self, epoch: int, first_step: int) -> Iterator[Any]: ...
     def loss(self, batch: Any) -> Tensor: ...
-    def validate(self) -> dict[str, float]:
-        """Scores, of which the lowest `validation_loss` chooses the weights; without, the last."""
+    def validate(self) -> dict[str, float]: ...
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,15 @@ class Session:
     checkpoint_seconds: float = math.inf
     stage_dir: Path | None = None
     check_lock: Callable[[], None] = lambda: None
+    attempt: str = ""  # only a checkpoint of the same attempt is resumed; by default, the key
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.folder, self.attempt or self.key)
+
+    @property
+    def progress_file(self) -> Path:
+        return self.folder / files.PROGRESS
 
 
 @dataclass
@@ -60,11 +73,9 @@ class Progress:
     resumed: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     best_epoch: int = 0
-    best: dict[str, Tensor] = field(default_factory=dict)
+    best: dict[str, Tensor] = field(default_factory=dict)  # empty until an epoch beats chance
     loss_sum: Tensor = field(default_factory=lambda: torch.zeros(()))
-
-    def record(self) -> dict[str, Any]:
-        return {"chosen_epoch": self.best_epoch, "resumed": self.resumed, "history": self.history}
+    code: list[str] = field(default_factory=list)  # all that has trained it, as it was resumed
 
 
 def train_step(task: Task, batch: Any) -> Tensor:
@@ -91,7 +102,7 @@ def _noting_signals() -> Iterator[list[int]]:
 class _Fit:
     def __init__(self, task: Task, session: Session) -> None:
         self.task, self.session, self.progress = task, session, Progress()
-        self.checkpoints = Checkpoints(session.folder, session.key)
+        self.checkpoints = session.checkpoints
         self.cuda = task.compute.device.type == "cuda"
         if state := self.checkpoints.load():
             task.model.load_state_dict(state["model"])
@@ -102,6 +113,8 @@ class _Fit:
             self.progress = Progress(**state["progress"])
             self.progress.resumed += 1
             log.info("resumed at step %d of %d", self.progress.step, task.epochs * task.steps)
+        if training_code() not in self.progress.code:
+            self.progress.code.append(training_code())
         self.progress.loss_sum = self.progress.loss_sum.to(task.compute.device)
         self.saved = self.ticked = time.monotonic()
         self.reported = -math.inf
@@ -139,7 +152,7 @@ class _Fit:
                 "per_second": pace * task.batch_size,
                 "seconds_left": (task.epochs * task.steps - progress.step) / pace,
             }
-            files.write_json(self.session.folder / "progress.json", status, durable=False)
+            files.write_json(self.session.progress_file, status, durable=False)
         stop = bool(signals)
         if stop or now - self.saved >= self.session.checkpoint_seconds:
             self.save()
@@ -147,19 +160,25 @@ class _Fit:
             name = signal.Signals(signals[0]).name
             raise Interrupted(f"stopped by {name} at step {progress.step}, with a checkpoint.")
 
+    def is_best(self, scores: dict[str, float]) -> bool:
+        """Whether the epoch beats chance and all before it. Of equals, the later one wins."""
+        criterion = self.task.criterion
+        if criterion is None or scores[criterion] <= self.task.chance:
+            return False
+        return all(scores[criterion] >= epoch[criterion] for epoch in self.progress.history)
+
     def end_epoch(self) -> None:
         task, progress = self.task, self.progress
         scores = {"loss": progress.loss_sum.item() / task.steps} | task.validate()
         for name, value in scores.items():
             self.check_finite(value, f"the {name.replace('_', ' ')}")
-        lowest = min((x.get("validation_loss", 0) for x in progress.history), default=math.inf)
         progress.history.append(scores)
         progress.loss_sum.zero_()
-        if "validation_loss" not in scores:
-            progress.best_epoch = len(progress.history)
-        elif scores["validation_loss"] < lowest:
+        if self.is_best(scores):
             progress.best_epoch = len(progress.history)
             progress.best = copy.deepcopy(task.model.state_dict())
+        elif not progress.best:
+            progress.best_epoch = len(progress.history)
         shown = ", ".join(f"{name} {value:.4f}" for name, value in scores.items())
         log.info("epoch %d of %d: %s", len(progress.history), task.epochs, shown)
 

@@ -1,11 +1,51 @@
-"""The losses."""
+"""The losses. `models.registry` names the one of each objective."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mood_pkg.config.settings import Distillation
+from mood_pkg.config.settings import Distillation, Run
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One head's logits for a batch, beside the labels and the classes' loss weights."""
+
+    logits: Tensor
+    labels: Tensor
+    weights: Tensor | None
+
+    def cross_entropy(self) -> Tensor:
+        return F.cross_entropy(self.logits, self.labels, self.weights)
+
+
+@dataclass(frozen=True)
+class Step:
+    """All that an objective may use of one batch."""
+
+    run: Run
+    target: Answers
+    delta: Answers | None
+    teacher_logits: Tensor | None
+
+
+def label_loss(step: Step) -> Tensor:
+    return step.target.cross_entropy()
+
+
+def joint_loss(step: Step) -> Tensor:
+    assert step.delta is not None
+    return step.target.cross_entropy() + step.delta.cross_entropy()
+
+
+def student_loss(step: Step) -> Tensor:
+    assert step.teacher_logits is not None and step.run.distillation is not None
+    return distillation_loss(
+        step.target.logits, step.teacher_logits, label_loss(step), step.run.distillation
+    )
 
 
 def class_weights(labels: np.ndarray, classes: int) -> np.ndarray:
@@ -16,14 +56,14 @@ def class_weights(labels: np.ndarray, classes: int) -> np.ndarray:
 
 
 def distillation_loss(
-    student: Tensor, teacher: Tensor, label_loss: Tensor, settings: Distillation
+    student: Tensor, teacher: Tensor, own_loss: Tensor, settings: Distillation
 ) -> Tensor:
     """α times the student's own loss, plus 1 − α times its divergence from the teacher."""
-    heat = settings.temperature
-    soft = [F.log_softmax(logits / heat, 1) for logits in (student, teacher)]
+    temperature = settings.temperature
+    soft = [F.log_softmax(logits / temperature, 1) for logits in (student, teacher)]
     divergence = F.kl_div(soft[0], soft[1], reduction="batchmean", log_target=True)
-    scale = heat**2 if settings.scale == "hinton" else 1 / student.shape[1]
-    return settings.alpha * label_loss + (1 - settings.alpha) * scale * divergence
+    scale = temperature**2 if settings.scale == "hinton" else 1 / student.shape[1]
+    return settings.alpha * own_loss + (1 - settings.alpha) * scale * divergence
 
 
 def siamese_loss(

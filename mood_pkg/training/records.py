@@ -10,7 +10,6 @@ from safetensors.torch import save
 
 from mood_pkg import __version__, files
 from mood_pkg.errors import Diverged
-from mood_pkg.training.checkpoint import Checkpoints
 from mood_pkg.training.loop import Progress, Session, Task
 
 
@@ -23,7 +22,7 @@ def save_tensors(path: Path, tensors: dict[str, torch.Tensor]) -> None:
 
 
 def finish(task: Task, session: Session, progress: Progress, facts: dict[str, Any]) -> None:
-    """Write the weights, then the record, whose presence says that the run is whole."""
+    """Write the weights and the record, and remove what only served to resume."""
     session.check_lock()
     save_tensors(session.folder / files.WEIGHTS, task.model.state_dict())
     record = {
@@ -42,7 +41,13 @@ def finish(task: Task, session: Session, progress: Progress, facts: dict[str, An
             "training_seconds": progress.seconds,
             "samples_per_second": progress.step * task.batch_size / progress.seconds,
         },
-        **progress.record(),
+        "code": progress.code,
+        "chosen_epoch": progress.best_epoch,
+        "resumed": progress.resumed,
+        "history": progress.history,
     }
+    if task.criterion:
+        record |= {"beats_chance": bool(progress.best), "chance_bound": task.chance}
     files.write_json(session.folder / files.RECORD, record)
-    Checkpoints(session.folder, session.key).clear()
+    session.checkpoints.clear()
+    session.progress_file.unlink(missing_ok=True)

@@ -56,6 +56,9 @@ def embed(net: SiameseNet, images: np.ndarray, compute: Compute) -> Tensor:
 
 
 class SiameseTask:
+    criterion: str | None = None  # the last epoch is kept, so the test images choose nothing
+    chance = 0.5
+
     def __init__(
         self,
         recipe: SiameseRecipe,
@@ -111,7 +114,7 @@ class SiameseTask:
         )
 
     def validate(self) -> dict[str, float]:
-        return {}  # the last epoch is kept, so the test images choose nothing
+        return {}
 
     @torch.no_grad()
     def test(self, rows: np.ndarray) -> dict[str, float]:

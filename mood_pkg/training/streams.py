@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from mood_pkg import files
 from mood_pkg.config.settings import StreamCnn
 from mood_pkg.errors import UserError
+from mood_pkg.evaluation import scores
 from mood_pkg.labels.rated import load_rated
 from mood_pkg.models.streams import StreamNet
 from mood_pkg.store import hdf5
@@ -23,10 +24,14 @@ from mood_pkg.training.loop import Session, fit
 from mood_pkg.training.records import finish
 
 STREAMS = "video", "sound"
+_FEATURE_BATCH = 64
 _SAMPLE = 4096  # frames that validate an epoch, or measure the sound's power
 
 
 class StreamTask:
+    criterion: str | None = "validation_ccc"  # a constant can have the lowest error, but scores 0
+    chance = 0.0
+
     def __init__(
         self,
         stream: str,
@@ -102,8 +107,12 @@ class StreamTask:
     def validate(self) -> dict[str, float]:
         parts = np.array_split(self.validation, -(-len(self.validation) // self.batch_size))
         with self.compute.autocast():
-            total = torch.stack([self.loss(self._batch(ids)) * len(ids) for ids in parts]).sum()
-        return {"validation_loss": total.item() / len(self.validation)}
+            outputs = torch.cat([self.model(self._batch(ids)[0]) for ids in parts])
+        targets, predicted = self.targets[self.validation], outputs.cpu().numpy()
+        return {
+            "validation_loss": float(np.mean((targets - predicted) ** 2)),
+            "validation_ccc": float(scores.ccc(scores.moments(targets, predicted))),
+        }
 
 
 def train_stream(
@@ -131,15 +140,17 @@ def write_features(
     out: Path, device: str, shard: Path, settings: StreamCnn, networks: list[Path]
 ) -> None:
     compute, recordings = choose(device, settings.precision), open_recordings([shard])
+    nets = {
+        stream: load_stream(folder / files.WEIGHTS, stream, settings).to(compute.device)
+        for stream, folder in zip(STREAMS, networks, strict=True)
+    }
     with hdf5.writing(out) as file, compute.autocast():
-        for stream, folder in zip(STREAMS, networks, strict=True):
-            net = load_stream(folder / files.WEIGHTS, stream, settings).to(compute.device)
-            for place, (name, recording) in enumerate(recordings.items()):
-                group, ticks = file.require_group(str(place)), np.arange(len(recording.rows))
-                group.attrs["name"] = name
-                features = group.create_dataset(
-                    stream, (len(ticks), 4 * settings.width), np.float32
-                )
-                for start in range(0, len(ticks), 64):
-                    inputs = compute.send(recording.inputs(stream, ticks[start : start + 64]))
-                    features[start : start + 64] = net.features(inputs).cpu().numpy()
+        for name, recording in recordings.items():
+            group, ticks = hdf5.add_track(file, name), np.arange(len(recording.rows))
+            for stream, net in nets.items():
+                shape = len(ticks), 4 * settings.width
+                features = group.create_dataset(stream, shape, np.float32)
+                for start in range(0, len(ticks), _FEATURE_BATCH):
+                    part = slice(start, start + _FEATURE_BATCH)
+                    inputs = compute.send(recording.inputs(stream, ticks[part]))
+                    features[part] = net.features(inputs).cpu().numpy()

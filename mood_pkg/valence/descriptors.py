@@ -84,7 +84,5 @@ def describe(recording: StoredRecording) -> dict[str, np.ndarray]:
 
 def write_descriptors(out: Path, shard: Path) -> None:
     with hdf5.writing(out) as file:
-        for place, (name, recording) in enumerate(open_recordings([shard]).items()):
-            group = file.create_group(str(place))
-            group.attrs["name"] = name
-            group.update(describe(recording))
+        for name, recording in open_recordings([shard]).items():
+            hdf5.add_track(file, name).update(describe(recording))

@@ -9,10 +9,12 @@ import numpy as np
 from safetensors.numpy import save
 from scipy.signal import lfilter
 
-from mood_pkg import files, scores
-from mood_pkg.config.settings import SvrSearch
+from mood_pkg import files
+from mood_pkg.config.schema import SvrSearch
 from mood_pkg.corpora.tracks import TICK
+from mood_pkg.evaluation import scores
 from mood_pkg.labels.rated import Rated, load_rated
+from mood_pkg.sampling import spread
 from mood_pkg.store import hdf5
 from mood_pkg.text import to_csv
 from mood_pkg.valence import protocols
@@ -23,22 +25,14 @@ _RANK_ROWS = 20_000
 
 
 def thin(frames: np.ndarray, most: int) -> np.ndarray:
-    return (
-        frames if len(frames) <= most else frames[np.linspace(0, len(frames) - 1, most).astype(int)]
-    )
+    return frames[spread(len(frames), most)]
 
 
 class Features:
     """The chosen kinds of feature, side by side, for frames numbered through all recordings."""
 
     def __init__(self, paths: list[Path], kinds: list[str], labels: Path) -> None:
-        found: dict[str, dict[str, np.ndarray]] = {}
-        for path in paths:
-            with hdf5.reading(path) as file:
-                mapped = hdf5.map_file(path)
-                for group in file.values():
-                    views = {kind: hdf5.view(mapped, group[kind]) for kind in group}
-                    found.setdefault(group.attrs["name"], {}).update(views)
+        found = {name: group.arrays for name, group in hdf5.read_tracks(paths).items()}
         self.rated: list[Rated] = load_rated(
             labels, {x: len(next(iter(found[x].values()))) for x in found}
         )
@@ -151,7 +145,7 @@ def _regress(
             )
         delay, smoothing = trained.compensation(its_choice)
     regressor = search.fit(frames.fit, settings.fit_rows, choice, delay)
-    with files.atomic(weights := out.with_suffix(".safetensors")) as partial:
+    with files.atomic(out.with_suffix(".safetensors")) as partial:
         partial.write_bytes(save(regressor.arrays()))
     predicted = smooth(
         search.predict(regressor, test, delay), test, features.owner(test), smoothing
@@ -162,12 +156,12 @@ def _regress(
         "smoothing": smoothing,
         "validation_mae": search.error(choice, delay) if delay else curve[choice.features],
         "curve": list(curve.items()),
-        "files": [weights.name],
     }
 
 
 def write_fit(
     out: Path,
+    name: str,
     stores: list[Path],
     kinds: list[str],
     labels: Path,
@@ -175,17 +169,21 @@ def write_fit(
     method: str,
     settings: SvrSearch,
     synthetic: bool,
-) -> dict[str, Any]:
-    """`method` is selected, unselected, compensated or mean."""
+) -> None:
+    """Write a row's record, predictions and regressor into the folder `out`.
+
+    `method` is selected, unselected, compensated or mean.
+    """
+    path = out / f"{name}.json"
     features = Features(stores, kinds, labels)
     frames = (protocols.paper if protocol == "paper" else protocols.independent)(features.rated)
     tested = [at for at, x in enumerate(features.rated) if x.split == "test"]
     test = np.concatenate([np.arange(*features.firsts[at : at + 2]) for at in tested])
-    record: dict[str, Any] = {"files": []}
+    record: dict[str, Any] = {}
     if method == "mean":
         predicted = np.full(len(test), features.ratings[frames.fit].mean())
     else:
-        predicted, record = _regress(out, features, frames, settings, method, test)
+        predicted, record = _regress(path, features, frames, settings, method, test)
 
     ratings = features.ratings[test]
     owners = features.owner(test)
@@ -199,16 +197,19 @@ def write_fit(
         strict=True,
     )
     files.write_text(
-        table := out.with_suffix(".csv"),
+        path.with_suffix(".csv"),
         to_csv(["track", "time", "rating", "predicted", "scored"], rows),
     )
-    record["files"].append(table.name)
     masks = {features.rated[at].name: scored & (owners == at) for at in tested}
-    return record | {
+    sums = {
+        track: scores.moments(ratings[mask], predicted[mask])
+        for track, mask in masks.items()
+        if mask.any()
+    }
+    record |= {
         "synthetic": synthetic,
         "settings": settings,
-        "pooled": scores.agreement(ratings[scored], predicted[scored]),
-        "recordings": {
-            name: scores.agreement(ratings[x], predicted[x]) for name, x in masks.items() if x.any()
-        },
+        "pooled": scores.agreement(np.sum(list(sums.values()), axis=0)),
+        "recordings": {track: scores.agreement(own) for track, own in sums.items()},
     }
+    files.write_record(path, record)

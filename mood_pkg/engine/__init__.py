@@ -1,0 +1,1 @@
+"""Keys, jobs, locks, SLURM, publishing and cleaning. It knows nothing of moods."""

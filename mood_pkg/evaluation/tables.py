@@ -1,0 +1,202 @@
+"""Laying out the mood tables."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mood_pkg.corpora.layout import fold
+from mood_pkg.evaluation.cells import Evidence, figures, gain, gather_evidence
+from mood_pkg.evaluation.render import BLANK, View, score, write_table_files
+from mood_pkg.labels.index import load_tracks
+
+Figures = dict[str, Any]
+Layout = tuple[list[str], list[list[str]]]
+SIGNS = {"temperature": "T", "alpha": "α"}
+STUDENT_AXES = ["temperature", "alpha"]
+
+
+@dataclass(frozen=True)
+class CellRuns:
+    values: tuple[Any, ...]  # one for each axis
+    label: str
+    runs: tuple[str, ...]  # their folders in results/
+    control_for: str | None = None  # the label of the cell that it is the control of
+
+
+def shown(value: Any) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def span(cell: Figures, prefix: str = "") -> str:
+    """A score's interval, or with the prefix `gain_` a gain's."""
+    low, high = cell[f"{prefix}low"], cell[f"{prefix}high"]
+    signed = bool(prefix)
+    return BLANK if low is None else f"[{score(low, signed)}, {score(high, signed)}]"
+
+
+def _mean(cell: Figures) -> str:
+    words = [score(cell["weighted_f1"])]
+    if cell["sd"] is not None:
+        words.append(f"± {cell['sd']:.3f}")
+    if cell["chosen"]:
+        words.append("†")
+    if cell["runs_at_chance"]:
+        words.append("‡")
+    return " ".join(words)
+
+
+def _gain(cell: Figures) -> str:
+    words = [score(cell["gain"], signed=True)]
+    if cell["gain_percent"] is not None:
+        words.append(f"({cell['gain_percent']:+.1f}%)".replace("-", "−"))
+    if cell["gain_low"] is not None:
+        words.append(span(cell, "gain_"))
+    return " ".join(words)
+
+
+def _by_model(cells: list[Figures], baseline: str) -> Layout:
+    header = ["Model", "Weighted F1", "95% interval", f"Gain over {baseline}"]
+    header += ["Macro F1", "Track F1"]
+    rows = [
+        [x["model"], _mean(x), span(x), _gain(x), score(x["macro_f1"]), score(x["track_f1"])]
+        for x in cells
+    ]
+    majority = ["Majority class", score(cells[0]["majority_f1"]), BLANK, BLANK, BLANK, BLANK]
+    return header, [*rows, majority]
+
+
+def _by_setting(cells: list[Figures], axes: list[str], baseline: str) -> Layout:
+    header = [SIGNS.get(axis, axis) for axis in axes]
+    for model in dict.fromkeys(cell["model"] for cell in cells):
+        header += [model] if model == baseline else [model, "Gain"]
+    by_values: dict[tuple[str, ...], list[Figures]] = {}
+    for cell in cells:
+        by_values.setdefault(tuple(shown(cell[axis]) for axis in axes), []).append(cell)
+    rows = []
+    for values, own_cells in by_values.items():
+        row = list(values)
+        for cell in own_cells:
+            row += [_mean(cell)] if cell["model"] == baseline else [_mean(cell), _gain(cell)]
+        rows.append([*row, score(own_cells[0]["majority_f1"])])
+    return [*header, "Majority"], rows
+
+
+def _students_grid(cells: list[Figures], baseline: str) -> Layout:
+    """A row for each temperature and a column for each α. The baseline depends on neither."""
+    by_temperature: dict[float, list[Figures]] = {}
+    for cell in cells:
+        if cell["model"] != baseline:
+            by_temperature.setdefault(cell["temperature"], []).append(cell)
+    alphas = [f"α = {shown(cell['alpha'])}" for cell in next(iter(by_temperature.values()))]
+    references = [_mean(cells[0]), score(cells[0]["majority_f1"])]
+    rows = [
+        [shown(temperature), *map(_mean, students), *references]
+        for temperature, students in by_temperature.items()
+    ]
+    return ["T", *alphas, baseline, "Majority"], rows
+
+
+def _layout(cells: list[Figures], axes: list[str], baseline: str) -> Layout:
+    if not axes:
+        return _by_model(cells, baseline)
+    if axes == STUDENT_AXES and len({cell["model"] for cell in cells}) == 2:
+        return _students_grid(cells, baseline)
+    return _by_setting(cells, axes, baseline)
+
+
+def _notes(cells: list[Figures]) -> list[str]:
+    seeds, subjects = cells[0]["seeds"], max(cell["test_subjects"] for cell in cells)
+    origin = f"means ± standard deviations of {seeds} seeds" if seeds > 1 else "from one seed"
+    covers = " and of seeds." if seeds > 1 else "; training noise is not covered."
+    method = (
+        f"Scores are over test clips, {origin}. Brackets hold 95% intervals, which cover the "
+        f"choice of subjects{covers} Majority always answers the commonest test class."
+    )
+    size = f"{subjects} test subjects."
+    if subjects == 1:
+        size = "One test subject, which gives no interval."
+    elif subjects < 10:
+        size += " With so few, intervals are rough."
+    if any(cell["chosen"] for cell in cells):
+        size += " † marks each model's best setting by validation score."
+    return [method, size]
+
+
+def _warnings(records: list[dict[str, Any]]) -> list[str]:
+    """What a reader must know of a table's runs before trusting it."""
+    warnings = []
+    if at_chance := sum(not record["beats_chance"] for record in records):
+        warnings.append(
+            f"Runs that never clearly beat chance on their validation subjects, and so kept their "
+            f"last epoch: {at_chance} of {len(records)}. ‡ marks the scores that they are in."
+        )
+    codes = sorted({code for record in records for code in record["code"]})
+    if len(codes) > 1:
+        warnings.append(
+            f"The runs were trained by different code ({'; '.join(codes)}), which may account for "
+            "differences between them."
+        )
+    return warnings
+
+
+def _mark_chosen(cells: list[CellRuns], columns: list[Figures]) -> None:
+    """Mark each model's best setting by validation score, where it has more than one."""
+    for label in {cell.label for cell in cells}:
+        if len({cell.runs for cell in cells if cell.label == label}) > 1:
+            rivals = (x for x in columns if x["model"] == label)
+            max(rivals, key=lambda x: x["validation_f1"])["chosen"] = True
+
+
+def write_table(
+    out: Path,
+    name: str,
+    title: str,
+    axes: list[str],
+    cells: list[CellRuns],
+    runs: dict[str, Path],
+    baseline: str,
+    labels: Path,
+    synthetic: bool,
+    caveats: list[str],
+) -> None:
+    """Write one table into the folder `out`. `runs` gives the folder of each run of the cells."""
+    numbers: dict[str, int] = {}
+    subject_of = {
+        track.name: numbers.setdefault(fold(track.subject), len(numbers))
+        for track in load_tracks(labels)
+    }
+    by_runs = {
+        own: gather_evidence([runs[run] for run in own], subject_of)
+        for own in dict.fromkeys(cell.runs for cell in cells)
+    }
+    evidence: dict[tuple[Any, str], Evidence] = {
+        (cell.values, cell.label): by_runs[cell.runs] for cell in cells
+    }
+    settings = [axis.split(".")[1] for axis in axes]
+    columns: list[Figures] = []
+    more: dict[str, Any] = {}
+    for cell in cells:
+        own = evidence[cell.values, cell.label]
+        reference = None if cell.label == baseline else evidence[cell.values, baseline]
+        place = dict(zip(settings, cell.values, strict=True)) | {"model": cell.label}
+        columns.append(place | figures(own, reference))
+        if cell.control_for:
+            controlled = evidence[cell.values, cell.control_for]
+            more["over_shuffled"] = {"model": cell.control_for} | gain(controlled, own)
+    _mark_chosen(cells, columns)
+
+    warnings = _warnings([record for own in by_runs.values() for record in own.records])
+    view = View(title, *_layout(columns, settings, baseline), _notes(columns) + warnings + caveats)
+    write_table_files(
+        out / name,
+        view,
+        columns,
+        synthetic,
+        axes=settings,
+        baseline=baseline,
+        classes=by_runs[cells[0].runs].classes,
+        runs=[cell.runs for cell in cells],
+        confusion=[by_runs[cell.runs].clips.sum((0, 1)) for cell in cells],
+        warnings=warnings,
+        **more,
+    )

@@ -1,0 +1,171 @@
+"""Which tables a study has, and which runs fill their cells."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mood_pkg.config.schema import SWEPT, Config
+from mood_pkg.config.settings import RUN_SECTIONS, DeltaSource, Run
+from mood_pkg.errors import UserError
+from mood_pkg.models.registry import BASELINE, OBJECTIVES, backbones
+
+MAX_RUNS = 20_000
+NO_SIAMESE = "there is no Siamese network: set siamese.images or siamese.trained"
+# Each of the paper's tables: its title, and the lists of `sweep` that it varies.
+_PAPER_TABLES = {
+    "models": ("Table I: the three models", ()),
+    "delta_gt": ("Table II: Δ from expression labels", ()),
+    "frames": ("Table III: frames in a clip", ("n",)),
+    "length": ("Table IV: temporal length", ("t",)),
+    "backbone": ("Table V: backbone", ("backbone",)),
+    "distillation": ("Table VI: TS-Net by temperature and α", ("temperature", "alpha")),
+    "controls": ("Control: Δ shuffled among the clips", ()),
+}
+
+Axes = dict[str, tuple[Any, ...]]  # the values of each `section.setting`
+
+
+@dataclass(frozen=True)
+class Cell:
+    values: tuple[Any, ...]  # one for each axis of its table
+    runs: tuple[Run, ...]  # for each seed, each fold
+
+    @property
+    def is_control(self) -> bool:
+        return self.runs[0].delta == "shuffled"
+
+    @property
+    def label(self) -> str:
+        model = self.runs[0].model
+        return f"{model}, Δ shuffled" if self.is_control else model
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    axes: tuple[str, ...]
+    cells: tuple[Cell, ...]
+
+    @property
+    def runs(self) -> list[Run]:
+        return list(dict.fromkeys(run for cell in self.cells for run in cell.runs))
+
+
+def teacher_of(run: Run) -> Run | None:
+    teacher = OBJECTIVES[run.model].teacher
+    return replace(run, model=teacher, distillation=None) if teacher else None
+
+
+def runs_of(tables: list[Table]) -> list[Run]:
+    """Each distinct run once, by objective. Teachers count even where no table shows them."""
+    listed = [run for table in tables for run in table.runs]
+    teachers = [teacher for teacher in map(teacher_of, listed) if teacher]
+    order = list(OBJECTIVES)
+    return sorted(dict.fromkeys(listed + teachers), key=lambda run: order.index(run.model))
+
+
+def _is_about_students(axes: Axes) -> bool:
+    return bool(axes) and all(axis.startswith("distillation.") for axis in axes)
+
+
+def _models(name: str, axes: Axes) -> list[tuple[str, DeltaSource]]:
+    """The objectives that a table compares, each with where its Δ comes from."""
+    if name == "delta_gt":
+        return [(model, "gt") for model in OBJECTIVES]
+    models: list[tuple[str, DeltaSource]] = [(BASELINE, "none")]
+    for model, objective in OBJECTIVES.items():
+        if name == "controls":
+            if objective.learns_delta:
+                models += [(model, "siamese"), (model, "shuffled")]
+        # Without a teacher, a model would be the same in every row of a table about students.
+        elif model != BASELINE and (objective.teacher or not _is_about_students(axes)):
+            models.append((model, "siamese" if objective.needs_delta else "none"))
+    return models
+
+
+def _check(name: str, sections: dict[str, Any]) -> None:
+    clips, backbone = sections["clips"], sections["network"].backbone
+    if clips.n > clips.t:
+        raise UserError(
+            f"config.yaml: table {name} has n = {clips.n} and t = {clips.t}. Keep n at most t."
+        )
+    if backbone not in backbones():
+        raise UserError(
+            f"config.yaml: table {name} has the backbone {backbone!r}. In network.backbone and "
+            f"sweep.backbone, choose from {', '.join(backbones())}."
+        )
+
+
+def _cells(config: Config, name: str, axes: Axes) -> Iterator[Cell]:
+    folds = range(config.data.folds) if config.data.folds else [None]
+    for values in itertools.product(*axes.values()):
+        sections = {section: getattr(config, section) for section in RUN_SECTIONS}
+        for axis, value in zip(axes, values, strict=True):
+            section, setting = axis.split(".")
+            sections[section] = replace(sections[section], **{setting: value})
+        _check(name, sections)
+        for model, delta in _models(name, axes):
+            own = sections if OBJECTIVES[model].teacher else sections | {"distillation": None}
+            runs = tuple(
+                Run(model, delta, seed=seed, fold=fold, **own)
+                for seed in config.sweep.seeds
+                for fold in folds
+            )
+            yield Cell(values, runs)
+
+
+def _declared(config: Config) -> dict[str, tuple[str, Axes]]:
+    """The title and axes of each table that the settings ask for."""
+    sweep = config.sweep
+    declared = {
+        name: (title, {SWEPT[swept]: getattr(sweep, swept) for swept in lists})
+        for name, (title, lists) in _PAPER_TABLES.items()
+        if name in sweep.tables
+    }
+    return declared | {name: (f"Sweep: {name}", axes) for name, axes in sweep.custom.items()}
+
+
+def make_tables(config: Config) -> tuple[list[Table], dict[str, str]]:
+    """The tables that the settings allow, and for each of the others why not."""
+    too_many = UserError(
+        f"config.yaml: the sweep is over the limit of {MAX_RUNS:,} runs. Shorten it."
+    )
+    declared = _declared(config)
+    points = sum(math.prod(map(len, axes.values())) for _, axes in declared.values())
+    # Tables share runs, so this only refuses what is far too large to list.
+    if points * len(config.sweep.seeds) * (config.data.folds or 1) > 3 * MAX_RUNS:
+        raise too_many
+    tables, left_out = [], {}
+    for name, (title, axes) in declared.items():
+        cells = tuple(_cells(config, name, axes))
+        if not cells:
+            left_out[name] = "its list in the sweep is empty"
+        elif config.siamese.is_given:
+            tables.append(Table(name, title, tuple(axes), cells))
+        elif name == "controls" or _is_about_students(axes):
+            left_out[name] = NO_SIAMESE
+        else:
+            possible = tuple(cell for cell in cells if not cell.runs[0].needs_siamese)
+            tables.append(Table(name, title, tuple(axes), possible))
+    if len(runs_of(tables)) > MAX_RUNS:
+        raise too_many
+    return tables, left_out
+
+
+def run_name(run: Run, config: Config) -> str:
+    """The run's folder in results/, which is readable and differs for each run of a study."""
+    variant = f"delta-{run.delta}"
+    if run.distillation:
+        variant += f"-T{run.distillation.temperature:.15g}-alpha{run.distillation.alpha:.15g}"
+    for section in RUN_SECTIONS:
+        base = getattr(config, section)
+        for setting, value in vars(getattr(run, section) or base).items():
+            is_named_already = f"{section}.{setting}" in SWEPT.values()
+            if value != getattr(base, setting) and not is_named_already:
+                variant += f"+{setting}={value}"
+    shape = f"n{run.clips.n}-t{run.clips.t}-{run.network.backbone}"
+    fold = "" if run.fold is None else f"-fold{run.fold}"
+    return f"runs/{run.model}/{shape}/{variant}/seed{run.seed}{fold}"

@@ -1,0 +1,92 @@
+"""Everything that is read and checked before the mood study's first job."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mood_pkg import files
+from mood_pkg.config.schema import Config, Siamese
+from mood_pkg.config.settings import Clips, Run
+from mood_pkg.corpora.faces import FaceCorpus, find_faces
+from mood_pkg.corpora.read import read_corpus
+from mood_pkg.corpora.tracks import Corpus
+from mood_pkg.engine.paths import CACHES
+from mood_pkg.errors import InputError, Problem, Severity
+from mood_pkg.experiments.grid import NO_SIAMESE, Table, make_tables, runs_of
+from mood_pkg.experiments.survey import Survey, survey
+
+
+@dataclass(frozen=True)
+class FaceImages:
+    """What `siamese.images` holds."""
+
+    corpus: FaceCorpus
+    stamp: str
+    count: int
+
+
+@dataclass
+class MoodStudy:
+    config: Config
+    survey: Survey
+    tables: list[Table]
+    left_out: dict[str, str]  # tables, with the reason
+    runs: list[Run]
+    faces: FaceImages | None = None
+
+    @property
+    def settings(self) -> list[Clips]:
+        return list(dict.fromkeys(run.clips for run in self.runs))
+
+    def problems(self) -> list[Problem]:
+        return self.survey.problems(self.settings)
+
+
+def _check_trained(folder: Path) -> None:
+    record = files.read_record(folder / files.RECORD)
+    if record.get("model") != "Siamese" or not (folder / files.WEIGHTS).is_file():
+        raise InputError(folder, "is not a study's results/siamese. Mend siamese.trained.")
+    files.check_format(folder, record["format"], files.RECORD_FORMAT)
+
+
+def _check_siamese(siamese: Siamese, corpus: Corpus, caches: Path) -> FaceImages | None:
+    """Report the problems of the Siamese network's inputs to the corpus."""
+    if siamese.weights and not siamese.weights.is_file():
+        corpus.report(Severity.WRONG, siamese.weights, "is missing. Mend siamese.weights.")
+    if siamese.trained:
+        _check_trained(siamese.trained)
+    if not siamese.images:
+        return None
+    found = find_faces(siamese.images)
+    stamp = found.stamp()
+    # AffectNet keeps each label in a file of its own, too slow to read at every dry run.
+    cache = caches / f"{stamp}.json"
+    checked = files.read_record(cache)
+    if not checked:
+        faces = found.read()
+        checked = {"images": len(faces.images), "problems": [x.row() for x in faces.problems]}
+        files.write_json(cache, checked)
+    for severity, where, what in checked["problems"]:
+        corpus.report(Severity(severity), where, what)
+    return FaceImages(found, stamp, checked["images"])
+
+
+def read_mood_study(config: Config, path: Path, folder: Path) -> MoodStudy:
+    """The study in `folder` of the corpus at `path`."""
+    tables, left_out = make_tables(config)
+    corpus = read_corpus(path, config.data.tracks, folder / CACHES / "videos.json")
+    found = survey(corpus, config.data, folder)
+    if any(table.name == "delta_gt" for table in tables):
+        if all(track.expressions is None for track in found.tracks):
+            left_out["delta_gt"] = "the corpus has no expression labels"
+        elif lack := found.shortage(config.clips, only_true_delta=True):
+            left_out["delta_gt"] = f"among the clips with expression labels: {lack}"
+    tables = [table for table in tables if table.name not in left_out]
+    study = MoodStudy(config, found, tables, left_out, runs_of(tables))
+    if not config.siamese.is_given:
+        corpus.caveats.append(f"Models that need Δ are left out, as {NO_SIAMESE}.")
+    elif any(run.needs_siamese for run in study.runs):
+        try:
+            study.faces = _check_siamese(config.siamese, corpus, folder / CACHES)
+        except InputError as error:
+            corpus.problems.append(error.problem)
+    return study

@@ -1,0 +1,61 @@
+"""The parts of a plan that both papers use."""
+
+import zlib
+from functools import partial
+from pathlib import Path
+
+from mood_pkg import digests, files
+from mood_pkg.corpora.tracks import Track
+from mood_pkg.engine.plan import Job, Plan
+from mood_pkg.errors import SourceChanged
+from mood_pkg.evaluation.render import SUFFIXES
+from mood_pkg.experiments import stages
+from mood_pkg.labels.index import labels_key, save_tracks
+from mood_pkg.media.detector import model_hash
+
+
+def by_shard(tracks: list[Track], shards: int) -> dict[int, list[Track]]:
+    """By name, so that a new video changes only its own shard."""
+    members: dict[int, list[Track]] = {}
+    for track in tracks:
+        members.setdefault(zlib.crc32(track.name.encode()) % shards, []).append(track)
+    return dict(sorted(members.items()))
+
+
+def add_detector(plan: Plan) -> Job:
+    return plan.add(stages.FETCH_DETECTOR, {"checksum": model_hash()})
+
+
+def snapshot_labels(plan: Plan, tracks: list[Track]) -> Path:
+    """A file with the tracks' labels and splits. Its path is a digest of them."""
+    return plan.snapshot(labels_key(tracks), "labels.h5", partial(save_tracks, tracks=tracks))
+
+
+def snapshot_files(plan: Plan, *sources: Path) -> Path:
+    """A folder with copies of a user's files. Its path is a digest of their content."""
+    checksums = [digests.sha256(source) for source in sources]
+
+    def copy(source: Path, checksum: str, target: Path) -> None:
+        if not target.exists() or digests.sha256(target) != checksum:
+            if digests.sha256(source) != checksum:
+                raise SourceChanged(source)
+            files.copy(source, target)
+
+    for source, checksum in zip(sources, checksums, strict=True):
+        path = plan.snapshot(
+            digests.digest(checksums), source.name, partial(copy, source, checksum)
+        )
+    return path.parent
+
+
+def publish_table(job: Job, name: str) -> Job:
+    return job.publish_as("tables", *(name + suffix for suffix in SUFFIXES))
+
+
+def by_published_name(jobs: list[Job]) -> dict[str, Job]:
+    """The jobs by their paths in results/, which is how tables and models refer to them."""
+    return {published_name(job): job for job in jobs}
+
+
+def published_name(job: Job) -> str:
+    return f"results/{job.name}"

@@ -1,0 +1,48 @@
+"""Every kind of job: the function that it calls, and where under work/ its results lie."""
+
+from dataclasses import replace
+
+from mood_pkg.engine.plan import Stage
+
+FETCH_DETECTOR = Stage(
+    "fetch_detector", "mood_pkg.media.detector:fetch_detector", "weights", "detector.onnx"
+)
+SHARD = Stage("shard", "mood_pkg.store.ingest:write_shard", "shards", "frames.h5")
+INDEX = Stage(
+    "index", "mood_pkg.labels.index:write_index", "index", "clips.h5", refers_to_inputs=True
+)
+SUMMARY = Stage("summary", "mood_pkg.experiments.summary:write_summary", "summaries")
+
+FETCH_ENCODER = Stage(
+    "fetch_encoder", "mood_pkg.models.siamese:fetch_encoder", "weights", "encoder.safetensors"
+)
+FACES = Stage("faces", "mood_pkg.store.faces:write_faces", "faces", "faces.h5")
+SIAMESE = Stage("siamese", "mood_pkg.training.siamese:train_siamese", "runs", kind="training")
+EMBED = Stage(
+    "embed", "mood_pkg.training.delta:write_embeddings", "embeddings", "vectors.h5", kind="device"
+)
+DELTA = Stage("delta", "mood_pkg.training.delta:write_delta", "delta", "delta.h5")
+AGREEMENT = Stage("agreement", "mood_pkg.experiments.summary:write_agreement", "summaries")
+
+TRAIN = Stage("train", "mood_pkg.training.runs:train_run", "runs", kind="training")
+DISTIL = replace(TRAIN, name="distil")
+TABLE = Stage("table", "mood_pkg.evaluation.tables:write_table", "tables")
+EXPORT = Stage("export", "mood_pkg.export.folders:export_mood", "models")
+
+RECORDINGS = Stage(
+    "recordings", "mood_pkg.store.recordings:write_recordings", "recordings", "recordings.h5"
+)
+DESCRIPTORS = Stage(
+    "descriptors", "mood_pkg.valence.descriptors:write_descriptors", "features", "features.h5"
+)
+STREAM = Stage("stream", "mood_pkg.training.streams:train_stream", "runs", kind="training")
+FEATURES = Stage(
+    "features", "mood_pkg.training.streams:write_features", "features", "features.h5", kind="device"
+)
+FIT = Stage("fit", "mood_pkg.valence.fit:write_fit", "fits")
+VALENCE_TABLE = Stage(
+    "valence_table", "mood_pkg.evaluation.valence_table:write_valence_table", "tables"
+)
+EXPORT_VALENCE = Stage("export_valence", "mood_pkg.export.folders:export_valence", "models")
+
+REPORT = Stage("html_report", "mood_pkg.report.study:write_report", "reports")

@@ -1,0 +1,179 @@
+"""What a study would get from a corpus, and all that is wrong with it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mood_pkg.config.schema import Data
+from mood_pkg.config.settings import Clips, Run
+from mood_pkg.corpora.layout import fold
+from mood_pkg.corpora.tracks import MOODS, Corpus, Track
+from mood_pkg.errors import Problem, Severity
+from mood_pkg.labels.clips import true_delta
+from mood_pkg.labels.index import SPLITS, clips_of, shortage
+from mood_pkg.labels.mood import mood_of
+from mood_pkg.labels.split_file import Split, file_name, split_tracks
+from mood_pkg.labels.splits import Draw
+
+
+def check_names(corpus: Corpus, splits_count: bool) -> None:
+    named: dict[str, Track] = {}
+    sides: dict[str, Track] = {}
+    for track in corpus.tracks:
+        if (first := named.setdefault(track.name, track)) is not track:
+            what = (
+                f"duplicate track name {track.name!r}, also at {first.where}. Rename or remove one."
+            )
+            corpus.report(Severity.WRONG, track.where, what)
+        elif track.split and splits_count:
+            first = sides.setdefault(fold(track.subject), track)
+            if first.split != track.split:
+                fix = "Put all of a person's tracks in one split."
+                if not corpus.subjects_named:
+                    fix += " If these are two people, name them in data.tracks."
+                what = f"subject {track.subject!r} is in both train and test ({first.where}). {fix}"
+                corpus.report(Severity.WRONG, track.where, what)
+
+
+def _check_rates(corpus: Corpus, tracks: list[Track], data: Data) -> None:
+    rates = [track.fps for track in tracks if track.fps]
+    if data.fps and (unknown := [track for track in tracks if not track.fps]):
+        what = (
+            f"data.fps needs each track's own rate, and {len(unknown)} folders of crops have none. "
+            "Add an `fps` column to the manifest or to data.tracks."
+        )
+        corpus.report(Severity.WRONG, unknown[0].where, what)
+    elif not data.fps and rates and max(rates) > 1.1 * min(rates):
+        corpus.caveats.append(
+            f"Frame rates run from {min(rates):.3g} to {max(rates):.3g} fps, so 100 frames last "
+            f"{100 / max(rates):.3g} to {100 / min(rates):.3g} s; data.fps makes them alike."
+        )
+
+
+def _label(corpus: Corpus) -> None:
+    lowest = []
+    for track in corpus.tracks:
+        if track.valence is None:
+            continue
+        rated = mood_of(track.valence)
+        if rated is None:
+            corpus.report(Severity.LEFT_OUT, track.name, "has no valid rating.")
+            track.source = None
+            continue
+        lowest.append(np.nanmin(track.valence))
+        if track.mood is None:
+            track.mood = rated
+        elif track.mood != rated:
+            what = f"its ratings say {MOODS[rated]}; the stated {MOODS[track.mood]} is used."
+            corpus.report(Severity.NOTE, track.where, what)
+    if len(lowest) >= 5 and min(lowest) >= 0:
+        corpus.caveats.append("No rating is below 0. If the scale is 0 to 1, the moods are wrong.")
+
+
+@dataclass
+class Survey:
+    corpus: Corpus
+    fps: float | None
+    split: Split  # of the usable tracks
+    _counts: dict[tuple[Clips, bool], np.ndarray] = field(default_factory=dict)
+    _sides: dict[int | None, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def folds(self) -> dict[int | None, list[Track]]:
+        return self.split.folds
+
+    @property
+    def tracks(self) -> list[Track]:
+        return next(iter(self.folds.values()))
+
+    def counts(self, clips: Clips, only_true_delta: bool = False) -> np.ndarray:
+        """Each track's clips. A video not yet searched is taken to show a face throughout."""
+        if (clips, only_true_delta) not in self._counts:
+            counts = np.zeros(len(self.tracks), int)
+            for at, track in enumerate(self.tracks):
+                if track.fps or not self.fps:
+                    frames = clips_of(track, clips, self.fps).frames
+                    known = true_delta(track.expressions, frames) >= 0 if only_true_delta else None
+                    counts[at] = len(frames) if known is None else known.sum()
+            self._counts[clips, only_true_delta] = counts
+        return self._counts[clips, only_true_delta]
+
+    def clips_by_split(self, run: Run) -> dict[str, int]:
+        """The clips that a run has in each split."""
+        counts = self.counts(run.clips, only_true_delta=run.delta == "gt")
+        if run.fold not in self._sides:
+            self._sides[run.fold] = np.array([track.split for track in self.folds[run.fold]])
+        return {split: int(counts[self._sides[run.fold] == split].sum()) for split in SPLITS}
+
+    def forget_counts(self) -> None:
+        self._counts.clear()
+
+    def shortage(self, clips: Clips, only_true_delta: bool = False) -> str | None:
+        some = self.counts(clips, only_true_delta) > 0
+        for number, tracks in self.folds.items():
+            split = np.array([SPLITS.index(str(track.split)) for track in tracks], int)
+            mood = np.array([track.mood for track in tracks], int)
+            if lack := shortage(split[some], mood[some]):
+                return lack if number is None else f"{lack} of fold {number}"
+        return None
+
+    def problems(self, settings: list[Clips]) -> list[Problem]:
+        """The corpus's own problems, and those of these settings."""
+        found, root = list(self.corpus.problems), str(self.corpus.root)
+        sizes = Counter(track.split for tracks in self.folds.values() for track in tracks)
+        if empty := [split for split in SPLITS if not sizes[split]]:
+            what = (
+                f"the {' and the '.join(empty)} split is empty. A study needs at least one "
+                "subject to test, one to validate, and two moods to train on."
+            )
+            found.append(Problem(Severity.TOO_FEW, root, what))
+        for clips in settings:
+            if not self.counts(clips).any() and self.tracks:
+                longest = max(track.frames for track in self.tracks)
+                what = f"{clips.name} gives no clips; the longest track has {longest} frames."
+                fix = "Lower t (clips.t and sweep.t), or keep fewer sweep.tables."
+                found.append(Problem(Severity.TOO_FEW, root, f"{what} {fix}"))
+            elif not empty and (lack := self.shortage(clips)):
+                what = f"{clips.name}: {lack}. Add subjects, or lower t."
+                found.append(Problem(Severity.TOO_FEW, root, what))
+        useful = [clips for clips in settings if self.counts(clips).any()]
+        for at, track in enumerate(self.tracks):
+            if without := [clips.name for clips in useful if not self.counts(clips)[at]]:
+                cause = "is too short, or has too many gaps,"
+                if track.faces is not None and not len(track.faces):
+                    cause = "shows no face, and has nothing"
+                what = f"{cause} for a clip at {', '.join(without)}."
+                found.append(Problem(Severity.LEFT_OUT, track.name, what))
+        return found
+
+    def balance(self, clips: Clips) -> list[list[object]]:
+        """For each split: subjects, tracks, and the clips of each class."""
+        rows: list[list[object]] = []
+        labels = range(len(self.corpus.classes))
+        for split in SPLITS:
+            ours = [
+                pair
+                for pair in zip(self.tracks, self.counts(clips), strict=True)
+                if pair[0].split == split
+            ]
+            by_mood = [sum(int(n) for x, n in ours if x.mood == mood) for mood in labels]
+            rows.append([split, len({fold(x.subject) for x, _ in ours}), len(ours), *by_mood])
+        return rows
+
+
+def split_subjects(paper: str, tracks: list[Track], data: Data, study: Path | None) -> Split:
+    """The split that the settings ask for, with everyone in it whom the study has drawn before."""
+    has_own_split = any(track.split for track in tracks)
+    test_share = None if data.folds or has_own_split else data.test_share
+    draw = Draw(data.split_seed, data.validation_share, data.folds, test_share)
+    return split_tracks(tracks, draw, study / "splits" / file_name(paper, draw) if study else None)
+
+
+def survey(corpus: Corpus, data: Data, study: Path | None = None) -> Survey:
+    check_names(corpus, not data.folds)
+    _label(corpus)
+    usable = [track for track in corpus.tracks if track.source and track.mood is not None]
+    _check_rates(corpus, usable, data)
+    return Survey(corpus, data.fps, split_subjects("mood", usable, data, study))

@@ -1,0 +1,1 @@
+"""Model folders: all that `mood predict` needs, as safetensors and JSON."""
