@@ -49,8 +49,9 @@ rule index:
         clips=planned("clips"),
         fps=planned("fps"),
         only_true_delta=planned("only_true_delta"),
+        folders=job_folders,
     shell:
-        "{MAKE} work/index/{wildcards.key} > {log} 2>&1"
+        "{MAKE} {params.folders} > {log} 2>&1"
 
 
 rule summary:

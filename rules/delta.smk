@@ -85,8 +85,10 @@ rule delta:
         "logs/delta/{key}.log",
     resources:
         **ON_CPU,
+    params:
+        folders=job_folders,
     shell:
-        "{MAKE} work/delta/{wildcards.key} > {log} 2>&1"
+        "{MAKE} {params.folders} > {log} 2>&1"
 
 
 rule agreement:

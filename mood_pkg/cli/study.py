@@ -47,15 +47,20 @@ def run_workflow(options: list[str]) -> None:
 
 
 def _draw_corpora(corpora: Path) -> None:
+    from joblib import Parallel, delayed
+
     from mood_pkg.corpora.synthetic.recola import write_recola
     from mood_pkg.corpora.synthetic.write import write_affectnet, write_affwild2
 
     with err.status("Drawing synthetic corpora"):
         draft = corpora.with_name(".corpora.partial")
         shutil.rmtree(draft, ignore_errors=True)
-        write_affwild2(draft / "Aff-Wild2", train=150, test=40, frames=240)
-        write_affectnet(draft / "AffectNet", train=1536, test=400)
-        write_recola(draft / "RECOLA", subjects=14, seconds=40)
+        drawings = [
+            delayed(write_affwild2)(draft / "Aff-Wild2", train=120, test=30, frames=220),
+            delayed(write_recola)(draft / "RECOLA", subjects=14, seconds=40),
+            delayed(write_affectnet)(draft / "AffectNet", train=1536, test=400),
+        ]
+        Parallel(len(drawings))(drawings)
         draft.rename(corpora)
 
 

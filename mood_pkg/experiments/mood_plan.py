@@ -37,6 +37,7 @@ _FOLDS = (
 )
 # On one core: what any step of resnet18 costs, and what a clip of the paper's size adds.
 _STEP_SECONDS, _PAPER_CLIP_SECONDS = 0.02, 0.01
+_LABEL_SECONDS = 5e-5  # at most, to index a clip or to give it its Δ
 
 
 class MoodPlanner:
@@ -86,6 +87,9 @@ class MoodPlanner:
         ]
         return snapshot_labels(self.plan, tracks)
 
+    def _labelling_seconds(self, clips: Clips) -> float:
+        return _LABEL_SECONDS * int(self.study.survey.counts(clips).sum())
+
     def _index(self, clips: Clips, fold: int | None, only_true_delta: bool) -> Job:
         args = {
             "labels": self.labels(fold, only_true_delta),
@@ -95,7 +99,7 @@ class MoodPlanner:
             "fps": self.data.fps,
             "only_true_delta": only_true_delta,
         }
-        return self.plan.add(stages.INDEX, args)
+        return self.plan.add(stages.INDEX, args, seconds=self._labelling_seconds(clips))
 
     @cached_property
     def faces(self) -> Job | None:
@@ -192,7 +196,8 @@ class MoodPlanner:
         args = {"index_file": self.index(clips, fold, False), "siamese": self.siamese}
         # Which jobs embedded the frames does not matter, or a longer sweep would change all keys.
         key = key_of(stages.DELTA, args | {"encodings": list(self._encoding_keys.values())})
-        return self.plan.add(stages.DELTA, args | {"embeddings": self.embeddings[clips]}, key=key)
+        args |= {"embeddings": self.embeddings[clips]}
+        return self.plan.add(stages.DELTA, args, key=key, seconds=self._labelling_seconds(clips))
 
     def _is_synthetic(self, runs: list[Run]) -> bool:
         uses_siamese = any(run.needs_siamese for run in runs)

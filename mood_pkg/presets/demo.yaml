@@ -4,20 +4,20 @@ data:
   size: 32
   shards: 2
 clips:
-  s: 12
+  s: 14
 network:
   width: 8
   dropout: 0.2
 training:
   epochs: 3
   batch_size: 32
-  learning_rate: 3.0e-3
+  learning_rate: 4.0e-3
   decay_every: 2
 siamese:
   images: corpora/AffectNet
   encoder: small
   size: 48
-  epochs: 12
+  epochs: 14
   batch_size: 64
   test_pairs: 4000
 sweep:

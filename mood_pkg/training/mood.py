@@ -20,6 +20,7 @@ from mood_pkg.training.objectives import Answers, Step, class_weights
 Batch = tuple[Tensor, Tensor]  # clips' ids, and their pixels
 Teacher = Callable[[Tensor, Tensor], Tensor]  # clips' ids and inputs, to logits
 SETTLING_CLIPS = 512  # a mean over so many is off by a twentieth of a standard deviation
+_EFFICIENT_BATCH = 128
 
 
 class Labels:
@@ -59,6 +60,9 @@ class MoodTask:
         self.epochs = run.training.epochs
         self.batch_size = min(run.training.batch_size, len(train))
         self.steps = len(train) // self.batch_size  # a short last batch is dropped
+        # Without gradients, four times the clips fit in the memory of a training step.
+        wanted = run.training.batch_size
+        self.inference_batch_size = max(wanted, min(4 * wanted, _EFFICIENT_BATCH))
         self.objective = registry.load(registry.OBJECTIVES[run.model].loss)
         self.target = Labels(index.mood, classes, train, run, compute)
         self.delta = None if delta is None else Labels(delta, DELTA_CLASSES, train, run, compute)
@@ -97,15 +101,16 @@ class MoodTask:
 
     def settle(self) -> None:
         """Give BatchNorm the statistics of the present weights, on training clips."""
-        steps = min(self.steps, max(1, SETTLING_CLIPS // self.batch_size))
-        ids = self._shuffled(self.epochs)[: steps * self.batch_size]  # no epoch has this order
+        ids = self._shuffled(self.epochs)  # no epoch has this order
+        size = min(self.inference_batch_size, len(ids))
+        count = max(1, min(SETTLING_CLIPS, len(ids)) // size)
         with self.compute.autocast():
-            batches = self.feed.batches(ids, self.batch_size)
+            batches = self.feed.batches(ids[: count * size], size)
             settle_batch_norm(self.model, (to_input(pixels) for _, pixels in batches))
 
     @torch.no_grad()
     def logits(self, split: str) -> Tensor:
-        batches = self.feed.batches(self.ids[split], self.run.training.batch_size)
+        batches = self.feed.batches(self.ids[split], self.inference_batch_size)
         with self.compute.autocast():
             return torch.cat([self.model(to_input(pixels))[0] for _, pixels in batches])
 
