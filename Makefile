@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 WORKFLOW := Snakefile rules
 
-.PHONY: install demo test lint format drill
+.PHONY: install demo test test-all lint format drill
 
 install: .venv/installed
 
@@ -14,8 +14,12 @@ install: .venv/installed
 demo: install
 	$(BIN)/mood demo
 
+# The quick tests, which download nothing.
 test: install
-	$(BIN)/pytest
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -m "not slow"
+
+test-all: test
+	$(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check

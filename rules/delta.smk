@@ -65,6 +65,7 @@ rule embed:
     resources:
         **ON_GPU,
     params:
+        sources=planned("sources"),
         settings=planned("settings"),
         fps=planned("fps"),
         rates=planned("rates"),

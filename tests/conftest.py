@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from mood_pkg.corpora.synthetic.recola import write_recola
 from mood_pkg.corpora.synthetic.write import write_affectnet, write_affwild2
-from tests.helpers import ROOT, Study, install, run
+from tests.helpers import BIN, ROOT, Study, install, run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150)
 settings.load_profile("seeded")
@@ -45,6 +46,36 @@ def corpora(tmp_path_factory):
     write_affwild2(folder / "Aff-Wild2", train=14, test=4, frames=60)
     write_affectnet(folder / "AffectNet", train=96, test=32)
     return folder
+
+
+@pytest.fixture(scope="session")
+def recola(tmp_path_factory):
+    write_recola(folder := tmp_path_factory.mktemp("recola") / "RECOLA", subjects=12, seconds=6)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def finished(corpora, tmp_path_factory):
+    """A small study with every kind of mood job, run by Snakemake from the checkout."""
+    folder = tmp_path_factory.mktemp("finished") / "a study's $folder"
+    shutil.copytree(corpora, folder / "corpora")
+    sweep = {
+        "tables": ["models", "delta_gt", "length", "distillation"],
+        "t": [20],
+        "temperature": [3],
+        "alpha": [0.05],
+    }
+    study = Study.small(folder, Path("corpora"), sweep=sweep)
+    study.printed = run(
+        BIN / "snakemake", "-d", folder, "--profile", "profiles/local", cwd=ROOT
+    ).text
+    return study
+
+
+@pytest.fixture
+def study(finished, tmp_path):
+    """A copy of the finished study, for a test to change."""
+    return finished.copy(tmp_path / "study")
 
 
 @pytest.fixture(scope="session")

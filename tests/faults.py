@@ -13,29 +13,27 @@ import psutil
 from tests.helpers import BIN, wait_for
 
 
-def jobs(study, stage=""):
-    """The processes that run this study's jobs of one stage, with their specs."""
+def jobs(study, kind=""):
+    """The processes that make this study's results under work/<kind>, with their folders."""
     found = {}
     for process in psutil.process_iter(["cmdline"]):
         words = process.info["cmdline"] or []
-        if (
-            words[2:3] == ["mood_pkg.engine.job"]
-            and words[3] != "submitit"
-            and f"/{stage}" in words[4]
-        ):
+        is_job = words[2:3] == ["mood_pkg.engine.job"] and words[3] != "submitit"
+        if is_job and words[4].startswith(f"work/{kind}"):
             with suppress(psutil.Error):
                 if Path(process.cwd()) == study.folder:
-                    found[process] = words[4]
+                    found[process] = words[4:]
     return found
 
 
 def trainers(study):
-    """Those that have got as far as mapping their data."""
+    """Those that have got as far as mapping their data, each with the run that it is at."""
     found = {}
-    for process, spec in (jobs(study, "train") | jobs(study, "siamese")).items():
+    for process, folders in jobs(study, "runs").items():
+        unmade = [x for x in folders if not (study.folder / x / ".receipt.json").exists()]
         with suppress(OSError):
-            if ".h5" in Path(f"/proc/{process.pid}/maps").read_text():
-                found[process] = spec
+            if unmade and ".h5" in Path(f"/proc/{process.pid}/maps").read_text():
+                found[process] = unmade[0]
     return found
 
 

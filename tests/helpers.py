@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import re
@@ -5,6 +6,7 @@ import site
 import subprocess
 import sys
 import time
+from collections import Counter
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,7 +16,12 @@ import numpy as np
 from mood_pkg.config.load import load
 from mood_pkg.corpora.read import read_corpus
 from mood_pkg.corpora.synthetic.write import save
+from mood_pkg.engine.batches import pending_jobs
+from mood_pkg.engine.driver import Driver
+from mood_pkg.engine.job import make
+from mood_pkg.engine.receipts import Inventory
 from mood_pkg.errors import Severity
+from mood_pkg.experiments.study import make_plan
 from mood_pkg.experiments.survey import survey
 from mood_pkg.media.video import read_video
 
@@ -64,6 +71,27 @@ def wait_for(condition, seconds=180):
     return found
 
 
+def contents(folder):
+    """The bytes of every file below a folder."""
+    paths = filter(Path.is_file, folder.rglob("*"))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+def run_plan(plan, forced=()):
+    """What Snakemake does with a plan, in this process. Gives the jobs that ran."""
+    driver = Driver(plan, ["all"], forced, slots=lambda job: 1)
+    driver.start(batch[0].key for batch in driver.batches)
+    for job in driver.pending:
+        make(job.address, "cpu")
+    assert not driver.finish()
+    return driver.pending
+
+
 class Study:
     def __init__(self, folder, env=None):
         self.folder, self.results, self.env = folder, folder / "results", env or {}
@@ -101,9 +129,31 @@ class Study:
         assert jobs or "Nothing to be done" in text, text
         return jobs
 
-    def heavy(self):
-        light = ("all", "table", "summary", "agreement", "export", "html_report")
-        return {rule: count for rule, count in self.pending().items() if rule not in light}
+    def plan(self):
+        with contextlib.chdir(self.folder):
+            return make_plan()
+
+    def to_do(self):
+        """The heavy jobs that a run would do, by rule. Those of a batch count one by one."""
+        light = ("table", "summary", "agreement", "export", "html_report")
+        with contextlib.chdir(self.folder):
+            plan = make_plan()
+            jobs = pending_jobs(plan.target("all"), Inventory(plan))
+        return Counter(job.stage.name for job in jobs if job.stage.name not in light)
+
+    def run_here(self):
+        """The whole study in this process, which spares the start-ups and sees monkeypatches."""
+        with contextlib.chdir(self.folder):
+            run_plan(make_plan())
+        return self
+
+    def trainings(self):
+        """For each finished training, an id that is new whenever it is trained again."""
+        receipts = sorted(self.folder.glob("work/runs/*/.receipt.json"))
+        return {path.parent.name: json.loads(path.read_text())["id"] for path in receipts}
+
+    def status(self):
+        return mood("status", self.folder).stdout
 
     def records(self):
         paths = sorted(self.results.glob("runs/**/metrics.json"))

@@ -8,6 +8,7 @@ import pytest
 from tests.faults import checkpoint, driver, never_twice_at_once
 from tests.helpers import Study, mood, run, wait_for
 
+pytestmark = pytest.mark.slow
 PROFILES = ["slurm", "slurm-submitit"]
 drill = pytest.mark.drill
 

@@ -1,9 +1,8 @@
 import pytest
 
 from mood_pkg.config.load import PRESETS, load
-from mood_pkg.config.settings import SiameseRecipe
 from mood_pkg.errors import UserError
-from mood_pkg.experiments.grid import make_tables, run_folder, runs_of
+from mood_pkg.experiments.grid import make_tables, run_name, runs_of
 from tests.helpers import DEFAULTS, mood
 
 PAPER_TABLES = ["models", "delta_gt", "frames", "length", "backbone", "distillation"]
@@ -84,8 +83,8 @@ def test_every_preset_starts_a_study(tmp_path, preset):
 
 
 def test_the_encoder_decides_the_recipe():
-    timm = SiameseRecipe.of(DEFAULTS.siamese)
-    emofan = SiameseRecipe.of(load(None, {"siamese": {"weights": "emonet_8.pth"}}).siamese)
+    timm = DEFAULTS.siamese.decided()
+    emofan = load(None, {"siamese": {"weights": "emonet_8.pth"}}).siamese.decided()
     assert (timm.encoder, timm.recipe, timm.learning_rate) == ("resnet18.a1_in1k", "balanced", 2e-3)
     assert (emofan.encoder, emofan.recipe, emofan.size, emofan.learning_rate) == (
         "emofan",
@@ -100,7 +99,7 @@ def test_the_papers_tables_share_41_runs():
         None, {"siamese": {"images": "x"}, "sweep": {"seeds": [0], "tables": PAPER_TABLES}}
     )
     runs = runs_of(make_tables(config)[0])
-    assert len(runs) == len({run_folder(run, config) for run in runs}) == 41
+    assert len(runs) == len({run_name(run, config) for run in runs}) == 41
     assert sum(run.model == "TS-Net" for run in runs) == 21
 
 

@@ -10,6 +10,7 @@ from mood_pkg.config.settings import Clips
 from mood_pkg.corpora.faces import find_faces
 from mood_pkg.corpora.synthetic.draw import Identity, draw_face
 from mood_pkg.corpora.synthetic.write import save, write_affectnet
+from mood_pkg.corpora.tracks import MOODS
 from mood_pkg.errors import Severity, UserError
 from mood_pkg.labels.index import Index, save_tracks, write_index
 from mood_pkg.store import hdf5
@@ -100,7 +101,7 @@ def test_row_k_meets_image_k_and_a_corrupt_image_is_a_gap(tmp_path):
     shard, labels, out = (tmp_path / f"{name}.h5" for name in ("shard", "labels", "index"))
     write_shard(shard, [x.source for x in tracks], 16, TEMPLATE, None)
     save_tracks(labels, tracks)
-    write_index(out, labels, [shard], Clips(3, 5, 1), None, False)
+    write_index(out, labels, [shard], MOODS, Clips(3, 5, 1), None, False)
     index, stored = Index.load(out), open_shards([shard])["007"]
     shown = stored.pixels[index.rows[index.track == 0]].mean((2, 3, 4)) / 4
     assert shown.round().tolist() == [[1, 3, 5], [3, 5, 7]]
@@ -161,6 +162,40 @@ def test_what_would_make_the_numbers_wrong(tmp_path, damage, message):
     assert any(message in problem for problem in reported(surveyed(tmp_path).corpus))
 
 
+def parts(root, sides):
+    """Aff-Wild2 with these tracks, each in the named official set."""
+    for number, (name, side) in enumerate(sides.items()):
+        save(root / ABAW3[0] / side / f"{name}.txt", f"valence,arousal\n{number % 2},0\n")
+        write_crops(root / "cropped_aligned" / name, [1])
+    return root
+
+
+@pytest.mark.parametrize("data", [{"validation_share": 0.5}, {"folds": 3}])
+def test_the_numbered_parts_of_a_recording_stay_on_one_side(tmp_path, data):
+    recordings = [
+        ["122-60-1920x1080-1", "122-60-1920x1080-2", "122-60-1920x1080-5"],
+        ["video86_1", "video86_2_left", "video86_3"],
+        ["video8", "video8_2"],
+        *([name] for name in ("122", "122-60-1280x720", "video861", "86")),
+    ]
+    sides = {name: "Train_Set" for names in recordings for name in names}
+    parts(tmp_path, sides | {"7": "Validation_Set"})
+    for seed in range(8):
+        for tracks in surveyed(tmp_path, split_seed=seed, **data).folds.values():
+            split = {track.name: track.split for track in tracks}
+            assert all(len({split[name] for name in names}) == 1 for names in recordings)
+            assert len({track.subject for track in tracks}) == len(recordings) + 1
+
+
+def test_parts_that_the_official_split_divides_are_told(tmp_path):
+    sides = {"video5_1": "Train_Set", "video5_2": "Validation_Set", "1": "Train_Set"}
+    found = surveyed(parts(tmp_path, sides))
+    assert not reported(found.corpus)
+    assert "parts of one recording on both sides (video5)" in " ".join(found.corpus.caveats)
+    for _, first, second in surveyed(tmp_path, folds=2).folds.values():
+        assert first.split == second.split
+
+
 def test_a_map_names_subjects_but_a_video_stays_whole(tmp_path):
     rows = [
         "track;subject",
@@ -211,7 +246,8 @@ def test_crema_d_is_split_by_actor(media, tmp_path):
 
 
 def stored_faces(root, out, size=112):
-    write_faces(out, root, find_faces(root).fingerprint(), size, TEMPLATE)
+    corpus = find_faces(root)
+    write_faces(out, root, corpus.stamp(), corpus.fingerprint(), size, TEMPLATE)
     with hdf5.reading(out) as file:
         return file["pixels"][:], file["labels"][:], file["test"][:], file.attrs["left_out"]
 

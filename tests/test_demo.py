@@ -19,17 +19,18 @@ from mood_pkg.labels.index import Index
 from mood_pkg.store import hdf5
 from mood_pkg.training.device import choose
 from mood_pkg.training.loop import Session, fit
-from mood_pkg.training.mood import train_mood
+from mood_pkg.training.runs import train_run
 from mood_pkg.training.siamese import SiameseTask
 from tests.conftest import need
 from tests.helpers import run
 
+pytestmark = pytest.mark.slow
 TABLES = ["models", "delta_gt", "frames", "length", "backbone", "distillation", "controls"]
 
 
 def spec(study, record):
     key = files.read_json(record)["key"]
-    return files.read_json(next(study.folder.glob(f"work/specs/*-{key}.json")))["args"]
+    return files.read_json(study.folder / f"work/runs/{key}/.spec.json")["args"]
 
 
 def test_it_ends_with_table_one_marked_synthetic(demo):
@@ -94,7 +95,7 @@ def test_gains_are_computed_and_validation_chooses(demo):
 def test_the_networks_beat_the_majority_on_unseen_subjects(demo):
     table = pd.read_csv(demo.results / "tables/models.csv")
     assert table.model.tolist() == ["ResMood", "ResMoodEmo", "TS-Net"]
-    assert (table.low > table.majority_f1 + 0.3).all()
+    assert (table.low > table.majority_f1 + 0.3).all() and not table.runs_at_chance.any()
     assert files.read_json(demo.results / "siamese/metrics.json")["pair_accuracy"] > 0.85
     tracks = pd.read_csv(demo.results / "data/tracks.csv")
     assert tracks.groupby("subject").split.nunique().max() == 1
@@ -111,17 +112,16 @@ def test_with_shuffled_labels_the_mood_models_do_not(demo, tmp_path, monkeypatch
         replace(index, mood=moods).save(tmp_path / "index.h5")
         delta = args["delta_file"] and Path(args["delta_file"])
         teacher = args["teacher"] and tmp_path / "ResMoodEmo"
-        train_mood(
+        train_run(
             Session(out := tmp_path / settings.model, "key"),
             settings,
             tmp_path / "index.h5",
             delta,
             teacher,
-            {"settings": {}},
         )
-        assert (
-            files.read_json(out / "metrics.json")["weighted_f1"] < 0.55
-        )  # they reach 0.9 with true ones
+        record = files.read_json(out / "metrics.json")
+        assert record["weighted_f1"] < 0.55  # they reach 0.9 with true ones
+        assert not record["beats_chance"]
 
 
 def test_with_shuffled_labels_the_siamese_network_does_not(demo, tmp_path):

@@ -1,5 +1,6 @@
 """The fault drill on one machine. After each fault the same command must give the same bytes."""
 
+import json
 import os
 import random
 import signal
@@ -12,8 +13,9 @@ import pytest
 
 from tests.conftest import need
 from tests.faults import checkpoint, driver, jobs, never_twice_at_once, trainers
-from tests.helpers import Study, mood, run, wait_for
+from tests.helpers import Study, run, wait_for
 
+pytestmark = pytest.mark.slow
 TARGET = "models"
 
 
@@ -44,6 +46,13 @@ def study(corpora, tmp_path, undisturbed):
     assert study.outcome() == undisturbed
 
 
+def resumptions(study):
+    """Finish the study. Equal bytes alone would not tell a resumed training from a new one."""
+    study.run(TARGET)
+    (record,) = study.records().values()
+    return record["resumed"]
+
+
 def kill(processes):
     for process in processes:
         with suppress(psutil.NoSuchProcess):
@@ -52,15 +61,14 @@ def kill(processes):
 
 def test_killed_shard_jobs_and_a_killed_training(study):
     with driver(study, TARGET) as first:
-        kill(wait_for(lambda: jobs(study, "shard")))
+        kill(wait_for(lambda: jobs(study, "shards")))
     with driver(study, TARGET) as second:
         checkpoint(study)
-        assert "clips/s" in mood("status", study.folder).stdout
+        assert "clips/s" in study.status()
         kill(trainers(study))
     assert first.returncode and second.returncode
-    assert "failed" in mood("status", study.folder).stdout
-    study.run(TARGET)
-    assert [record["resumed"] for record in study.records().values()] == [1]
+    assert "failed" in study.status()
+    assert resumptions(study) == 1
 
 
 @pytest.mark.drill
@@ -69,21 +77,30 @@ def test_twenty_kills_at_random_moments(corpora, tmp_path):
         fresh(tmp_path / name, corpora, whole=True, epochs=200) for name in ("calm", "study")
     )
     calm.run(TARGET)
-    rng, kills = random.Random(0), Counter()
+    rng, kills, last_kill = random.Random(0), Counter(), {}
 
-    def victims():  # five kills for each of the four trainings
-        return [pair for pair in trainers(study).items() if kills[pair[1]] < 5]
+    def victims():
+        """Five kills for each of the four trainings, each once it has saved a checkpoint."""
+        found = []
+        for process, folder in trainers(study).items():
+            with suppress(OSError, psutil.Error):
+                saved = (study.folder / folder / "checkpoint.pt").stat().st_mtime
+                if kills[folder] < 5 and saved > last_kill.get(folder, 0):
+                    found.append((process, folder))
+        return found
 
     with never_twice_at_once(study):
         with driver(study, TARGET, "--retries", "10"):
             for _ in range(20):
-                victim, spec = rng.choice(wait_for(victims))
-                time.sleep(rng.uniform(0, 3))
+                victim, folder = rng.choice(wait_for(victims))
+                time.sleep(rng.uniform(0, 2))
                 victim.kill()
-                kills[spec] += 1
+                kills[folder] += 1
                 psutil.wait_procs([victim], 10)
+                last_kill[folder] = time.time()
         study.run(TARGET)
-    assert list(kills.values()) == [5] * 4
+    records = [json.loads((study.folder / x / "metrics.json").read_text()) for x in kills]
+    assert [record["resumed"] for record in records] == [5] * 4
     assert study.outcome() == calm.outcome()
 
 
@@ -92,7 +109,8 @@ def test_ctrl_c(study):
         checkpoint(study)
         os.killpg(process.pid, signal.SIGINT)
     wait_for(lambda: not jobs(study), 20)
-    assert "waiting" in mood("status", study.folder).stdout
+    assert "waiting" in study.status()
+    assert resumptions(study) == 1
 
 
 def test_a_killed_driver_whose_training_lives_on(study):
@@ -103,19 +121,21 @@ def test_a_killed_driver_whose_training_lives_on(study):
     survivor.suspend()
     study.run("--unlock")
     with driver(study, TARGET) as again:
-        wait_for(lambda: len(jobs(study, "train")) == 2)
+        wait_for(lambda: len(jobs(study, "runs")) == 2)
         time.sleep(1)
         survivor.resume()
     assert again.returncode == 0
-    assert [record["resumed"] for record in study.records().values()] == [0]
+    assert resumptions(study) == 0
 
 
-def test_a_truncated_shard_and_truncated_checkpoints(study):
+def test_a_truncated_shard_and_a_truncated_checkpoint(study):
     with driver(study, TARGET):
         folder = checkpoint(study).parent
         kill(trainers(study))
-    for path in (next(study.folder.glob("work/shards/*.h5")), max(folder.glob("checkpoint*.pt"))):
+    checkpoints = sorted(folder.glob("checkpoint*.pt"))  # one, if it died between two renames
+    for path in (next(study.folder.glob("work/shards/*/*.h5")), *checkpoints[1:]):
         os.truncate(path, path.stat().st_size // 2)
+    assert resumptions(study) == 1
 
 
 def test_a_full_disk(study):
@@ -133,6 +153,6 @@ def test_a_full_disk(study):
                         filler.write(bytes(2**23))
         assert process.returncode
         (disk / "filler").unlink()
-        study.run(TARGET)
+        assert resumptions(study) == 1
     finally:
         run("umount", "--lazy", disk)

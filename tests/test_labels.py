@@ -6,10 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mood_pkg.config.load import load
 from mood_pkg.config.settings import Clips
 from mood_pkg.corpora.tracks import Track
-from mood_pkg.labels import splits
 from mood_pkg.labels.clips import timeline, true_delta
 from mood_pkg.labels.index import clips_of
 from mood_pkg.labels.mood import mood_of
@@ -68,7 +66,7 @@ def test_clips_equal_brute_force(case):
     clips, x = case
     expected = []
     for start in range(0, 100, clips.s):
-        frames = [start + k * ((clips.t - 1) // (clips.n - 1)) for k in range(clips.n)]
+        frames = [start + offset for offset in clips.offsets]
         if start + clips.t <= len(x.valence) and all(
             f in x.faces and x.valence[f] == 0 for f in frames
         ):
@@ -93,6 +91,23 @@ def test_the_papers_offsets():
     ]
 
 
+@pytest.mark.parametrize(
+    ("n", "t", "step"),
+    [(3, 100, 49), (7, 100, 16), (9, 100, 12), (5, 50, 12), (5, 150, 37), (5, 200, 49)],
+)
+def test_the_papers_grid_keeps_its_whole_steps(n, t, step):
+    assert Clips(n, t, 3).offsets == tuple(range(0, n * step, step))
+
+
+@given(st.integers(9, 400).filter(lambda t: t != 100))
+def test_elsewhere_every_n_spans_the_same_time_evenly(t):
+    offsets = [Clips(n, t, 1).offsets for n in range(2, 10)]
+    (last,) = {x[-1] for x in offsets}
+    assert last == {50: 48, 150: 148, 200: 196}.get(t, t - 1)  # as the paper's n = 5 at its own t
+    for own in offsets:
+        assert own[0] == 0 and np.diff(own).min() >= 1 and np.ptp(np.diff(own)) <= 1
+
+
 def test_resampling_takes_the_frame_on_screen():
     assert timeline(6, None, 30, 15).tolist() == [0, 2, 4]
     assert timeline(3, None, 10, 20).tolist() == [0, 0, 1, 1, 2, 2]
@@ -103,39 +118,3 @@ def test_resampling_takes_the_frame_on_screen():
 def test_true_delta():
     frames = np.array([[0, 9, 1], [0, 1, 2], [0, 1, 3], [1, 2, 7]])
     assert true_delta(np.array([4, 4, 5, -1]), frames).tolist() == [1, 0, -1, -1]
-
-
-@given(
-    st.lists(
-        st.tuples(st.integers(0, 12), st.integers(0, 30), st.integers(0, 2)),
-        min_size=1,
-        max_size=40,
-    ),
-    st.sampled_from([None, 3]),
-)
-def test_no_person_or_recording_is_on_two_sides(rows, folds):
-    tracks = [
-        track(f"t{at}", "sS"[at % 2] + str(x), f"r{y}", mood=z) for at, (x, y, z) in enumerate(rows)
-    ]
-    assigned = splits.assign(
-        tracks, load(None, {"data": {"folds": folds}}).data if folds else DEFAULTS.data
-    )
-    for fold in assigned.values():
-        for key in (lambda x: x.subject.lower(), lambda x: x.recording):
-            assert len({(key(x), x.split) for x in fold}) == len(set(map(key, fold)))
-    if folds:
-        tested = [x.name for fold in assigned.values() for x in fold if x.split == "test"]
-        assert sorted(tested) == sorted(x.name for x in tracks)
-
-
-def test_splits_are_a_stratified_fifth_whatever_the_order():
-    tracks = [track(f"t{at}", mood=[1, 1, 1, 2, 0][at % 5]) for at in range(125)]
-    found = splits.assign(tracks, DEFAULTS.data)[None]
-    for split, counts in {
-        "test": [5, 15, 5],
-        "validation": [4, 12, 4],
-        "train": [16, 48, 16],
-    }.items():
-        assert np.bincount([x.mood for x in found if x.split == split]).tolist() == counts
-    assert splits.assign(tracks[::-1], DEFAULTS.data)[None] == found[::-1]
-    assert splits.assign(tracks, load(None, {"data": {"split_seed": 1}}).data)[None] != found

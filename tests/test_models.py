@@ -31,7 +31,7 @@ COUNTS = {
 def test_parameter_counts(backbone, with_delta):
     network = Network(backbone, 64, 0.5)
     with torch.device("meta"):
-        fast = MoodNet(network, 5, with_delta=with_delta)
+        fast = MoodNet(network, 5, 3, with_delta=with_delta)
         plain = PlainNet(network, with_delta=with_delta)
     assert dense_parameters(fast) == dense_parameters(plain) == COUNTS[backbone][with_delta]
 
@@ -46,7 +46,7 @@ def test_fast_network_equals_conv3d(monkeypatch, backbone, n, size, native):
     monkeypatch.setattr(conv, "is_native", lambda _: native)
     torch.manual_seed(0)
     network = Network(backbone, 3, 0)
-    fast = MoodNet(network, n, with_delta=True).double()
+    fast = MoodNet(network, n, 3, with_delta=True).double()
     plain = PlainNet(network, with_delta=True).double()
     for name, parameter in plain.named_parameters():
         if parameter.ndim == 1:  # so that no norm is the identity
@@ -134,6 +134,7 @@ def test_other_weights_are_refused(tmp_path, content):
         EmoFAN().load_published(path)
 
 
+@pytest.mark.slow
 def test_a_fetched_timm_encoder_equals_timms_own(tmp_path):
     import timm
 

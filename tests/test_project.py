@@ -15,8 +15,9 @@ from tests.helpers import ROOT, Study, install, run, surveyed, write_crops
 
 # Each may import only those after it.
 LAYERS = [
-    "cli", "api", "predict", "report", "study", "valence", "training", "models", "labels", "store",
-    "corpora", "media", "config", "scores", "slurm", "text", "files", "errors",
+    "cli", "api", "predict", "experiments", "report", "export", "valence", "training", "evaluation",
+    "models", "labels", "store", "corpora", "media", "config", "engine", "sampling", "digests",
+    "text", "files", "errors",
 ]  # fmt: skip
 
 
@@ -41,7 +42,7 @@ def test_the_documented_backbone(monkeypatch):
     config = load(
         None, {"network": {"backbone": "resnet10", "width": 2}, "sweep": {"backbone": "resnet10"}}
     )
-    net = MoodNet(config.network, 5, with_delta=False)
+    net = MoodNet(config.network, 5, 3, with_delta=False)
     assert len(net.backbone.blocks) == 4
     assert net(torch.rand(2, 3, 5, 32, 32))[0].shape == (2, 3)
 
@@ -59,6 +60,7 @@ def test_the_documented_reader(monkeypatch, tmp_path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_works_when_installed_elsewhere(corpora, tmp_path, source):
     mood = install(tmp_path / "env", source)

@@ -10,12 +10,14 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
+from sklearn.metrics import f1_score
 
 from mood_pkg.api import UserError, load_model, load_results
 from mood_pkg.corpora.synthetic.write import save
 from mood_pkg.corpora.tracks import MOODS
 from tests.helpers import BIN, Study, mood, pictures, write_video
 
+pytestmark = pytest.mark.slow
 ODD = "=1+1 <img src=x onerror=alert(1)> $x_1$ & \\LaTeX 'é\""
 
 
@@ -60,7 +62,13 @@ def mood_model(real):
 def test_the_study_reaches_table_one(real, open_page):
     table = pd.read_csv(real.results / "tables/models.csv")
     assert table.model.tolist() == ["ResMood", "ResMoodEmo", "TS-Net"]
-    assert table.weighted_f1.between(0, 1).all() and (table.test_subjects == 2).all()
+    for cell, folder in zip(table.itertuples(), real.records(), strict=True):
+        clips = pd.read_csv(folder / "predictions.csv")
+        assert set(clips.track) == {"bbaf2n", f"'{ODD}"}
+        assert (cell.test_subjects, cell.test_clips) == (2, len(clips)) == (2, 28)
+        expected = f1_score(clips.mood, clips.predicted, average="weighted")
+        assert cell.weighted_f1 == pytest.approx(expected)
+        assert cell.runs_at_chance == 1  # these labels mean nothing
     tracks = pd.read_csv(real.results / "data/tracks.csv").set_index("track")
     assert (tracks.faces == tracks.frames).sum() == 15
     assert tracks.faces[f"'{ODD} 2"] == 0
@@ -232,8 +240,8 @@ def test_a_damaged_or_newer_model_is_refused(real, tmp_path):
     (folder / "weights.safetensors").write_bytes(b"cut")
     with pytest.raises(UserError, match="damaged or incomplete"):
         load_model(folder)
-    (folder / "model.json").write_text('{"format": 2}')
-    with pytest.raises(UserError, match="has format 2"):
+    (folder / "model.json").write_text('{"format": 99}')
+    with pytest.raises(UserError, match="has format 99"):
         load_model(folder)
     assert (
         "needs a valence model"

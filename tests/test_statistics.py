@@ -2,12 +2,15 @@ import shutil
 
 import numpy as np
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.statistics import coverage
 from mood_pkg.config.load import load
+from mood_pkg.corpora.tracks import MOODS
+from mood_pkg.evaluation import scores
 from mood_pkg.evaluation.cells import Evidence, figures, gather_evidence
 from mood_pkg.evaluation.intervals import interval
-from mood_pkg.evaluation.render import publish
+from mood_pkg.evaluation.render import View, write_table_files
 from mood_pkg.export.folders import calibrate
 from mood_pkg.files import as_plain, write_json
 from mood_pkg.report.finding import finding
@@ -19,6 +22,7 @@ from tests.helpers import run
 RIGHT, WRONG = np.diag([0, 10, 0]), np.array([[0, 0, 0], [0, 0, 10], [0, 0, 0]])
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth():
     for share in coverage(studies=400, seeds=3, seed_noise=0.25).values():
         assert 0.90 <= share <= 0.98
@@ -36,8 +40,7 @@ def test_track_names_stay_text(tmp_path, names):
     rows = ["track,start,mood,predicted,p_negative,p_neutral,p_positive"]
     rows += [f"{name},0,neutral,neutral,0,1,0" for name in (names[1], *names)]
     (tmp_path / "predictions.csv").write_text("\n".join(rows))
-    record = {"format": 1, "settings": {"seed": 0}, "clips": {"test": 3}}
-    write_json(tmp_path / "metrics.json", record | {"weighted_f1": 1, "validation_f1": 1})
+    write_json(tmp_path / "metrics.json", {"settings": {"seed": 0}, "classes": MOODS})
     evidence = gather_evidence([tmp_path], {names[0]: 0, names[1]: 1})
     assert evidence.clips.sum((0, 2, 3)).tolist() == [1, 2]
 
@@ -51,11 +54,32 @@ def test_a_few_alike_subjects_prove_little():
 
 def test_a_cell_is_the_mean_and_spread_of_its_seeds():
     clips = np.array([[RIGHT, RIGHT], [RIGHT, WRONG]])  # F1 is 1, and 2/3
-    cell = figures(Evidence(clips, clips.sum(1), 0.5), Evidence(clips[[1, 1]], clips.sum(1), 0.5))
+    records = [{"validation_f1": 0.5, "beats_chance": x} for x in (True, False)]
+    cell = figures(*(Evidence(MOODS, x, x.sum(1), records) for x in (clips, clips[[1, 1]])))
     assert [cell[x] for x in ("weighted_f1", "sd", "gain", "gain_percent")] == pytest.approx(
         [5 / 6, 2**0.5 / 6, 1 / 6, 25]
     )
-    assert cell["f1_negative"] is None
+    assert (cell["f1_negative"], cell["runs"], cell["runs_at_chance"]) == (None, 2, 1)
+
+
+def test_a_ccc_gets_the_same_intervals_from_its_sums():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(150):  # ratings and errors have a variance of 1, half of it between subjects
+        rated, error = (rng.normal(size=(2, 30, 1)) + rng.normal(size=(2, 30, 40))) / 2**0.5
+        sums = np.array([[scores.moments(x, x + y) for x, y in zip(rated, error, strict=True)]])
+        low, high = interval(sums, metric=scores.CCC)
+        covered.append(low < 2 / 3 < high)
+    assert 0.88 <= np.mean(covered) < 1
+
+
+@pytest.mark.parametrize("tracks", [[20, 20], [30, 10, 8], [12] * 6])
+def test_guessing_passes_the_chance_bound_about_once_in_twenty(tracks):
+    rng, classes = np.random.default_rng(0), len(tracks)
+    true = np.repeat(np.arange(classes), tracks)
+    guesses = rng.integers(classes, size=(3000, len(true)))
+    found = [scores.balanced_accuracy(scores.confusion(true, x, classes)) for x in guesses]
+    assert found[0] == pytest.approx(balanced_accuracy_score(true, guesses[0]))
+    assert 0.025 < np.mean(np.array(found) > scores.chance_bound(np.array(tracks))) < 0.08
 
 
 @pytest.mark.parametrize(
@@ -109,15 +133,8 @@ def test_calibration_recovers_a_known_distortion():
 
 def test_users_text_stays_text(tmp_path):
     name = r"=1+1 <b>|\input{x} 50% & $a_b#^~"
-    publish(
-        tmp_path / "t.json",
-        [{"name": name, "x": -1.5}],
-        name,
-        ["a"],
-        [[name], ["[1]"], ["*"]],
-        [name],
-        False,
-    )
+    view = View(name, ["a"], [[name], ["[1]"], ["*"]], [name])
+    write_table_files(tmp_path / "t", view, [{"name": name, "x": -1.5}], synthetic=False)
     assert (tmp_path / "t.csv").read_text().splitlines()[1] == f"'{name},-1.5,real"
     assert r"\<b\>\|\\input" in (tmp_path / "t.md").read_text()
     need(shutil.which("pdflatex") and shutil.which("pdftotext"), "pdflatex and pdftotext")

@@ -1,19 +1,16 @@
-"""The loop, its checkpoints and its lock, in this process."""
+"""The loop and its checkpoints, in this process."""
 
 import os
 import signal
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from mood_pkg import files
 from mood_pkg.config.load import load
-from mood_pkg.config.settings import Run, SiameseRecipe
-from mood_pkg.engine import lock
+from mood_pkg.config.settings import Run
+from mood_pkg.corpora.tracks import MOODS
 from mood_pkg.errors import Diverged, Interrupted, UserError
 from mood_pkg.labels.index import Index, save_tracks, write_index
 from mood_pkg.models.mood import to_input
@@ -21,11 +18,12 @@ from mood_pkg.store.ingest import write_shard
 from mood_pkg.store.shards import open_shards, staged
 from mood_pkg.training.checkpoint import Checkpoints
 from mood_pkg.training.device import choose
-from mood_pkg.training.feed import ClipFeed, augment
+from mood_pkg.training.feed import ClipFeed, augment, open_feed
 from mood_pkg.training.loop import Session, fit
-from mood_pkg.training.mood import MoodTask, load_teacher, open_feed, train_mood
+from mood_pkg.training.mood import MoodTask
+from mood_pkg.training.runs import load_teacher, train_run
 from mood_pkg.training.siamese import ByClass, SiameseTask
-from tests.helpers import SMALL, surveyed, wait_for
+from tests.helpers import SMALL, surveyed
 
 CONFIG = load(None, SMALL)
 RUN = Run(
@@ -40,7 +38,13 @@ def index_file(corpora, tmp_path_factory):
     write_shard(folder / "shard.h5", [x.source for x in tracks], 16, CONFIG.data.template, None)
     save_tracks(folder / "labels.h5", tracks)
     write_index(
-        folder / "index.h5", folder / "labels.h5", [folder / "shard.h5"], CONFIG.clips, None, True
+        folder / "index.h5",
+        folder / "labels.h5",
+        [folder / "shard.h5"],
+        MOODS,
+        CONFIG.clips,
+        None,
+        True,
     )
     return folder / "index.h5"
 
@@ -56,7 +60,7 @@ def mood_task(index, run=RUN):
 
 def siamese_task(recipe):
     rng = np.random.default_rng(0)
-    settings = replace(SiameseRecipe.of(CONFIG.siamese), recipe=recipe)
+    settings = replace(CONFIG.siamese.decided(), recipe=recipe)
     pixels = rng.integers(256, size=(64, 16, 16, 3), dtype=np.uint8)
     return SiameseTask(settings, pixels, np.arange(64) % 4, np.arange(64), CPU, None)
 
@@ -112,11 +116,59 @@ def test_damaged_and_foreign_checkpoints_are_not_resumed(tmp_path):
         ours.load()
 
 
-def test_the_lowest_validation_loss_chooses_the_weights(index, tmp_path):
-    task, losses, seen = mood_task(index), iter([0.5, 0.2, 0.4]), []
-    task.validate = lambda: seen.append(task.logits("test")) or {"validation_loss": next(losses)}
-    assert fit(task, Session(tmp_path, "key")).best_epoch == 2
-    assert task.logits("test").equal(seen[1])
+@pytest.mark.parametrize(
+    ("accuracies", "chosen", "beats_chance"),
+    [
+        ([0.7, 0.9, 0.8], 2, True),
+        ([0.9, 0.9, 0.4], 2, True),
+        ([0.55, 0.4, 0.3], 3, False),  # above a third, but not clearly
+        ([1 / 3] * 3, 3, False),
+    ],
+)
+def test_the_best_epoch_above_chance_is_kept_or_else_the_last(
+    index, tmp_path, accuracies, chosen, beats_chance
+):
+    task, seen = mood_task(index), []
+    task.chance = 0.6
+
+    def validate():  # the loss is lowest at first, as that of flat logits is on real video
+        seen.append(task.logits("test"))
+        return {"validation_loss": len(seen), task.criterion: accuracies[len(seen) - 1]}
+
+    task.validate = validate
+    progress = fit(task, Session(tmp_path, "key"))
+    assert (progress.best_epoch, bool(progress.best)) == (chosen, beats_chance)
+    assert task.logits("test").equal(seen[chosen - 1])
+
+
+@pytest.mark.parametrize("answer", range(3))
+def test_flat_logits_never_beat_chance(index, answer):
+    task = mood_task(index)
+    task.logits = lambda split: 1e-3 * torch.eye(3)[answer].expand(len(task.ids[split]), 3)
+    assert task.validate()[task.criterion] < task.chance
+
+
+def test_validation_sees_the_statistics_of_the_present_weights(index):
+    task = mood_task(index, replace(RUN, training=replace(RUN.training, precision="fp32")))
+    task.inference_batch_size = len(task.ids["train"])
+    task.model.eval()
+    unsettled = task.logits("train")
+    task.validate()
+    settled = task.logits("train")
+    assert settled.std(0).min() > 20 * unsettled.std(0).max()
+    for module in task.model.modules():  # to the batch's own statistics, still without dropout
+        module.training = "BatchNorm" in type(module).__name__
+    assert np.corrcoef(settled.flatten(), task.logits("train").flatten())[0, 1] > 0.99
+
+
+def test_settling_changes_no_training_step(index, tmp_path):
+    settled, unsettled = mood_task(index), mood_task(index)
+    unsettled.settle = lambda: None
+    losses = []
+    for task in (settled, unsettled):
+        torch.manual_seed(0)
+        losses.append([epoch["loss"] for epoch in fit(task, Session(tmp_path, "key")).history])
+    assert losses[0] == losses[1]
 
 
 def test_test_labels_change_nothing(index, tmp_path):
@@ -143,7 +195,7 @@ def test_stored_teacher_logits_equal_the_teachers_own(index, index_file, tmp_pat
     run = replace(
         RUN, model="ResMoodEmo", delta="gt", training=replace(RUN.training, precision="fp32")
     )
-    train_mood(Session(tmp_path, "key"), run, index_file, None, None, {"settings": {}})
+    train_run(Session(tmp_path, "key"), run, index_file)
     augmented = replace(run, training=replace(run.training, augment=True))
     stored, live = (load_teacher(tmp_path, x, index, CPU) for x in (run, augmented))
     ids, pixels = next(mood_task(index).batches(0, 0))
@@ -190,31 +242,3 @@ def test_pairs_are_half_similar_with_uniform_classes():
 def test_a_promised_gpu_must_be_there():
     with pytest.raises(UserError, match="promised a GPU"):
         choose("cuda", "auto")
-
-
-def test_a_lock_admits_one_at_a_time_and_outlives_no_owner(tmp_path):
-    script = f"""
-import os, time
-from pathlib import Path
-from mood_pkg.engine.lock import locked
-with locked(Path({str(tmp_path)!r}) / "lock"):
-    os.mkdir(inside := {str(tmp_path / "inside")!r})
-    time.sleep(0.1)
-    os.rmdir(inside)
-    os._exit(0)  # without letting go
-"""
-    rivals = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(5)]
-    wait_for(lambda: all(rival.poll() is not None for rival in rivals))
-    assert [rival.returncode for rival in rivals] == [0] * 5
-    assert lock.was_abandoned(tmp_path / "lock")
-
-
-def test_an_owner_on_another_node_holds_the_lock_until_it_falls_silent(tmp_path):
-    with lock.locked(tmp_path) as first:
-        files.write_json(
-            owner := tmp_path / "1/owner.json", {"host": "elsewhere", "pid": 1, "job": None}
-        )
-        assert lock.holder(tmp_path)["host"] == "elsewhere"
-        os.utime(owner, (0, 0))
-        with lock.locked(tmp_path), pytest.raises(UserError, match="taken this run over"):
-            first.check()

@@ -13,12 +13,11 @@ from sklearn.svm import SVR
 from sklearn.utils.estimator_checks import check_estimator
 
 from mood_pkg.config.load import load
-from mood_pkg.corpora.synthetic.recola import write_recola
 from mood_pkg.corpora.synthetic.write import save
 from mood_pkg.corpora.timed import read_recordings, read_timed
 from mood_pkg.errors import UserError
 from mood_pkg.evaluation import scores
-from mood_pkg.experiments.valence_plan import survey_recordings
+from mood_pkg.experiments.valence_study import read_valence_study
 from mood_pkg.labels.rated import Rated
 from mood_pkg.media.detector import model_file
 from mood_pkg.store.recordings import RecordingSource, open_recordings, write_recordings
@@ -67,13 +66,10 @@ def test_mrmr_is_a_scikit_learn_selector():
 
 def test_scores_by_hand():
     # Variances 2/3 and 8/3, covariance 4/3, means 2 apart: CCC = (8/3) / (10/3 + 4).
-    found = scores.agreement(np.array([1.0, 2, 3]), np.array([2.0, 4, 6]))
+    found = scores.agreement(scores.moments(np.array([1.0, 2, 3]), np.array([2.0, 4, 6])))
     assert found == pytest.approx({"rmse": (14 / 3) ** 0.5, "cc": 1, "ccc": 4 / 11})
-    assert scores.agreement(np.array([1.0, 3]), np.array([2.0, 2])) == {
-        "rmse": 1,
-        "cc": None,
-        "ccc": 0,
-    }
+    constant = scores.agreement(scores.moments(np.array([1.0, 3]), np.array([2.0, 2])))
+    assert constant == {"rmse": 1, "cc": None, "ccc": 0}
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
@@ -181,6 +177,7 @@ def test_a_recording_without_sound_or_face_is_named(media, tmp_path):
         stored(listed(tmp_path, "v.mkv"), model_file())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["grid/bbaf2n.mpg", "crema-d/VideoFlash/1001_DFA_HAP_XX.flv"])
 def test_real_recordings_give_every_descriptor(media, tmp_path, name):
     recording = stored(listed(tmp_path, media / name), model_file(), 128)
@@ -213,15 +210,10 @@ def test_timed_ratings_are_put_on_the_ticks(tmp_path, text):
     )
 
 
-@pytest.fixture(scope="module")
-def recola(tmp_path_factory):
-    write_recola(folder := tmp_path_factory.mktemp("recola") / "RECOLA", subjects=12, seconds=6)
-    return folder
-
-
 def test_the_original_release(recola):
-    corpus, tracks = survey_recordings(recola, DEFAULTS)
-    assert not corpus.problems
+    study = read_valence_study(DEFAULTS, recola)
+    tracks = study.tracks
+    assert not study.corpus.problems
     assert [x.name for x in tracks if x.split == "test"] == ["P36", "P38"]
     assert sum(x.split == "validation" for x in tracks) == 3
     raters = pd.read_csv(recola / RATINGS / "valence/P16.csv", sep=";").iloc[:, 1:]
@@ -261,9 +253,10 @@ def test_the_avec_release(recola, tmp_path):
     assert "has no frame times" in reported(read_recordings(tmp_path, "arousal"))[0]
     shutil.copytree(recola / RATINGS, tmp_path / RATINGS)
     with pytest.raises(UserError, match="both releases"):
-        survey_recordings(tmp_path, load(None, {"valence": {"dimension": "arousal"}}))
+        read_valence_study(load(None, {"valence": {"dimension": "arousal"}}), tmp_path)
 
 
+@pytest.mark.slow
 def test_test_ratings_change_no_independent_prediction(recola, tmp_path):
     shutil.copytree(recola, tmp_path / "first/RECOLA")
     valence = {

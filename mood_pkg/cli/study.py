@@ -56,7 +56,7 @@ def _draw_corpora(corpora: Path) -> None:
         draft = corpora.with_name(".corpora.partial")
         shutil.rmtree(draft, ignore_errors=True)
         drawings = [
-            delayed(write_affwild2)(draft / "Aff-Wild2", train=120, test=30, frames=220),
+            delayed(write_affwild2)(draft / "Aff-Wild2", train=120, test=30, frames=240),
             delayed(write_recola)(draft / "RECOLA", subjects=14, seconds=40),
             delayed(write_affectnet)(draft / "AffectNet", train=1536, test=400),
         ]

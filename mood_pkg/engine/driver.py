@@ -107,9 +107,8 @@ class Driver(Schedule):
             lines.append(f"So are {len(damaged) - 10:,} more results.")
         trainings = [batch for batch in self.batches if batch[0].stage.kind == "training"]
         if trainings:
-            lines.append(
-                f"Trainings to do: {sum(map(len, trainings)):,}, in {len(trainings):,} jobs."
-            )
+            jobs = "one job" if len(trainings) == 1 else f"{len(trainings):,} jobs"
+            lines.append(f"Trainings to do: {sum(map(len, trainings)):,}, in {jobs}.")
         return lines
 
     def _lost_files(self, job: Job) -> list[str]:

@@ -122,7 +122,7 @@ def write_index(
     owner = np.repeat(np.arange(len(tracks), dtype=np.int32), list(map(len, starts)))
     index = Index(
         shards=shards,
-        classes=classes,
+        classes=list(classes),
         names=[track.name for track in tracks],
         subjects=[track.subject for track in tracks],
         track=owner,

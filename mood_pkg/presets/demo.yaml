@@ -4,20 +4,19 @@ data:
   size: 32
   shards: 2
 clips:
-  s: 14
+  s: 16
 network:
   width: 8
   dropout: 0.2
 training:
   epochs: 3
   batch_size: 32
-  learning_rate: 4.0e-3
-  decay_every: 2
+  learning_rate: 2.5e-3
 siamese:
   images: corpora/AffectNet
   encoder: small
   size: 48
-  epochs: 14
+  epochs: 16
   batch_size: 64
   test_pairs: 4000
 sweep:
