@@ -51,7 +51,11 @@ def test_the_keys_of_a_study_are_pinned(tmp_path):
     (tmp_path / "list.csv").write_text("\n".join(rows))
     study = Study.small(tmp_path, data={"corpus": "list.csv", "shards": 1})
     keys = {job.stage.name: job.key for job in study.plan().jobs.values()}
-    assert [keys[name] for name in ("shard", "index", "train")] == ["A", "B", "C"]
+    assert [keys[name] for name in ("shard", "index", "train")] == [
+        "946b861a70dfb0c2",
+        "b28ab2a4a91792f4",
+        "686f96df25b23b0d",
+    ]
 
 
 def test_the_keys_of_the_other_trainings_are_pinned():
