@@ -21,9 +21,9 @@ data:
   # Cross-validate over this many groups of subjects instead, if one test split would be too
   # small. Every run is trained once a fold, and the corpus's own split is not used.
   folds: null
-  # Share of the training subjects that choose each run's checkpoint.
+  # Share of the training subjects that choose each run's epoch.
   validation_share: 0.2
-  # Decides who is in which split. Fix it before you look at any score.
+  # Decides who is in which split; the draw is kept in splits/. Fix it before you look at any score.
   split_seed: 0
 
 # The base clip: n frames out of a window of t, a new window every s frames.
