@@ -115,6 +115,7 @@ def test_a_shared_file_decides_however_it_is_saved(tmp_path, text):
     [
         ("subject,split\n07,dev", ONE_TEST, "line 2: a side is 'dev'"),
         ("subject,split\n07,test\n07,train", ONE_TEST, "line 3: subject '07' is listed twice"),
+        ("subject,split\n,test", ONE_TEST, "line 2: the subject is empty"),
         ("subject,split\n7,test", ONE_TEST, "Restore the leading zeros"),
         ("subject,split\na,test\nb,train", ONE_TEST, "a and b on different sides"),
         ("subject,side\na,test", ONE_TEST, "add the column 'split'"),

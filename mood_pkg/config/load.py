@@ -103,7 +103,8 @@ def _explain(error: ErrorDetails) -> tuple[Key, str]:
         return key, f"{name} must hold settings, each as `name: value` on a line of its own."
     if error["type"] == "value_error":
         return key, f"{name} {cause}"
-    return key, f"{name} is {error['input']!r}. {error['msg']}."
+    given = "empty" if error["input"] is None else repr(error["input"])
+    return key, f"{name} is {given}. {error['msg']}."
 
 
 def load(study: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Config:

@@ -60,6 +60,10 @@ def _read(path: Path, draw: Draw) -> dict[str, Row]:
     for line, cells in sheet.records():
         row = {name: from_inert(cell) for name, cell in cells.items() if name}
         row |= {column: row[column].casefold() for column in columns}
+        if not row["subject"]:
+            raise InputError(
+                sheet.place(line), "the subject is empty. Name one, or delete the row."
+            )
         _check_sides(sheet.place(line), tuple(row[column] for column in columns), draw)
         if rows.setdefault(fold(row["subject"]), row) != row:
             what = f"subject {row['subject']!r} is listed twice. Keep one row."
