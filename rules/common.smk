@@ -14,7 +14,7 @@ wildcard_constraints:
 
 def waiting_for(flags):
     # Keys and contents decide what is out of date, so the time of a finished input must not.
-    return [ancient(flag) if is_there else flag for flag, is_there in flags.items()]
+    return flags.awaited + [ancient(flag) for flag in flags.finished]
 
 
 def made_by(*rule_names):
@@ -23,7 +23,10 @@ def made_by(*rule_names):
 
 
 def planned(name):
-    """A parameter: the argument of this name that the job's function is called with."""
+    """A parameter: the argument of this name that the job's function is called with.
+
+    The job reads it from the spec in its folder. To change it, edit config.yaml and not the rule.
+    """
     return lambda wildcards: study.schedule.parameter(wildcards.key, name)
 
 

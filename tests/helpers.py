@@ -20,7 +20,7 @@ from mood_pkg.engine.batches import pending_jobs
 from mood_pkg.engine.driver import Driver
 from mood_pkg.engine.job import make
 from mood_pkg.engine.receipts import Inventory
-from mood_pkg.errors import Severity
+from mood_pkg.errors import Severity, UserError
 from mood_pkg.experiments.study import make_plan
 from mood_pkg.experiments.survey import survey
 from mood_pkg.media.video import read_video
@@ -86,9 +86,15 @@ def run_plan(plan, forced=()):
     """What Snakemake does with a plan, in this process. Gives the jobs that ran."""
     driver = Driver(plan, ["all"], forced, slots=lambda job: 1)
     driver.start(batch[0].key for batch in driver.batches)
+    errors = []
     for job in driver.pending:
-        make(job.address, "cpu")
-    assert not driver.finish()
+        try:
+            make(job.address, "cpu")
+        except UserError as error:  # it keeps going, as the profiles have it
+            errors.append(error)
+    driver.finish()
+    if errors:
+        raise errors[0]
     return driver.pending
 
 

@@ -193,7 +193,7 @@ def test_the_report_opens_offline(demo, open_page, width):
         assert words in text
     assert "Published" not in text
     assert page.locator("img[src^='data:image/jpeg']").count() == 0
-    assert page.locator("img").count() == len(list(demo.results.glob("plots/*.pdf"))) == 20
+    assert page.locator("img").count() == len(list(demo.results.glob("plots/*.pdf"))) == 21
 
 
 def test_the_latex_tables_compile(demo, tmp_path):

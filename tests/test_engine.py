@@ -1,6 +1,7 @@
 """Keys, batches, publishing and the lock, on jobs that only write text."""
 
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import make_dataclass, replace
@@ -19,10 +20,16 @@ from mood_pkg.experiments import stages
 from tests.helpers import DEFAULTS, Study, contents, run_plan, wait_for
 
 TEXT = Stage("text", "tests.test_engine:write_text", "texts", "text.txt")
+PAIR = Stage("pair", "tests.test_engine:write_pair", "pairs")
 
 
 def write_text(out: Path, text: str, before: Path | None = None):
     out.write_text((before.read_text() if before else "") + text)
+
+
+def write_pair(out: Path):
+    for name in ("one", "two"):
+        (out / name).write_text(name)
 
 
 def chain(*texts):
@@ -112,6 +119,31 @@ def test_publishing_never_overwrites_a_file_of_somebody_elses(folder):
         "text.txt.kept": b"there before",
         "text.txt.kept2": b"edited",
     }
+
+
+def test_publishing_never_removes_a_last_copy(folder):
+    plan = chain("a")
+    plan.targets["all"] = [plan.add(PAIR, {}).publish_as("pair", "one")]
+    run_plan(plan)
+    shutil.rmtree(folder / "work")
+    (folder / "results/pair/two").unlink()
+    run_plan(chain("a"))
+    assert contents(folder / "results/pair") == {"one.kept": b"one"}
+
+
+def test_stale_results_leave_even_if_the_ledger_was_not_copied(folder):
+    run_plan(chain("a"))
+    (folder / "results/.published.json").unlink()
+    run_plan(chain("b"))
+    assert contents(folder / "results/said") == {"text.txt": b"b"}
+
+
+def test_a_job_that_was_killed_is_next_tried_alone(folder):
+    plan = Plan({})
+    jobs = [plan.add(TEXT, {"text": number}, seconds=5) for number in range(3)]
+    files.write_json(jobs[1].address.lock / "1/owner.json", {"host": "elsewhere", "job": None})
+    os.utime(jobs[1].address.lock / "1/owner.json", (0, 0))
+    assert batches.make_batches(jobs, lambda job: 1) == [[jobs[1]], [jobs[0], jobs[2]]]
 
 
 def test_a_failed_job_leaves_nothing_stale_in_results(folder):

@@ -1,11 +1,16 @@
 """No command loses a user's file or a training, and none shows a result that is out of date."""
 
+import contextlib
 import json
 import shutil
 
 import pytest
 
 from mood_pkg.api import load_results
+from mood_pkg.engine.publish import publish
+from mood_pkg.errors import UserError
+from mood_pkg.experiments.study import make_plan
+from mood_pkg.store import ingest
 from tests.helpers import ROOT, contents, edit, mood, run
 
 TEACHER = "runs/ResMoodEmo/n3-t20-resnet18/delta-siamese/seed0"
@@ -61,6 +66,7 @@ def test_a_purge_of_work_costs_no_training(finished, study):
     study.set(sweep={"alpha": [0.05, 0.3]})  # this needs the frames, and the teacher
     assert study.to_do() == {"shard": 2, "index": 1, "distil": 1}
     assert study.run_here().trainings().items() > finished.trainings().items()
+    assert study.to_do() == {}  # the frames have come out as before
 
 
 def test_results_that_leave_after_a_purge_go_back_to_work_first(finished, study):
@@ -154,3 +160,37 @@ def test_a_study_keeps_its_own_siamese_network_when_told_to_reuse_it(finished, s
     study.set(siamese={"images": None, "trained": "results/siamese"}).run_here()
     assert contents(study.results / "siamese") == contents(finished.results / "siamese")
     assert study.to_do() == {}
+
+
+def test_a_file_that_is_asked_for_is_never_stale_even_without_work(study):
+    shutil.rmtree(study.folder / "work")
+    listed = study.set(training={"epochs": 3}).run("-n", "results/tables/models.csv").text
+    assert "Nothing to be done" not in listed and "rule train:" in listed
+
+
+def test_touch_is_refused_and_changes_nothing(study):
+    assert "--touch cannot" in study.run("--touch", "--forceall", ok=False).text
+    assert study.to_do() == {}
+
+
+def test_a_trial_never_removes_the_siamese_network_that_the_file_names(finished, study):
+    study.set(siamese={"images": None, "trained": "results/siamese"})
+    with contextlib.chdir(study.folder):
+        publish(make_plan({"siamese": {"trained": None}}))
+    assert contents(study.results / "siamese") == contents(finished.results / "siamese")
+
+
+@pytest.mark.slow
+def test_frames_that_come_out_differently_are_never_mixed_with_the_former(study, monkeypatch):
+    for path in study.folder.glob("work/shards/*/frames.h5"):
+        path.unlink()
+    read = ingest.read_image
+    monkeypatch.setattr(ingest, "read_image", lambda x: None if "00005" in x else read(x))
+    study.set(sweep={"seeds": [0, 1]})
+    with pytest.raises(UserError, match="have come out differently"):
+        study.run_here()
+    study.run_here()
+    tested = [
+        x["clips"]["test"] for x in study.records().values() if x["settings"]["delta"] != "gt"
+    ]
+    assert len(tested) == 6 and len(set(tested)) == 1

@@ -1,5 +1,6 @@
 """A study that release 0.1.0 really made: it opens whole, and running in it loses nothing."""
 
+import json
 import os
 import shutil
 import signal
@@ -87,6 +88,9 @@ def test_running_in_its_folder_says_what_is_redone_and_loses_nothing(earlier, tm
     study = earlier.copy(tmp_path / "study")
     study.env = {}
     shutil.copytree(study.results / "models/mood", study.results / "models/mood-paper")
+    teacher = next(x for x in study.results.glob("runs/ResMoodEmo/*/*/*"))
+    key = json.loads((teacher / "metrics.json").read_text())["key"]
+    shutil.rmtree(teacher)  # so it lies only in work/, as a run of earlier settings does
     before, trained = contents(study.results), contents(study.folder / "work/runs")
     for words in ("Every job will be redone, because", "untrained epoch", "results-0.1.0/"):
         assert words in study.run("-n").text
@@ -95,10 +99,14 @@ def test_running_in_its_folder_says_what_is_redone_and_loses_nothing(earlier, tm
 
     assert "Every job will be redone" in study.run().text
     copied = {name: x for name, x in before.items() if "mood-paper" in name}
-    assert contents(study.folder / "results-0.1.0") | copied == before
+    archived = contents(study.folder / "results-0.1.0")
+    assert (archived | copied).items() >= before.items()
+    weights = f"{key}/weights.safetensors"
+    assert archived[f"other-runs/{weights}"] == trained[weights]
     assert contents(study.results).items() >= copied.items()
     assert contents(study.folder / "work/runs").items() >= trained.items()
-    assert len(load_results(study.folder / "results-0.1.0").runs) == len(study.records()) == 3
+    assert len(load_results(study.folder / "results-0.1.0").runs) == 2
+    assert len(study.records()) == 3
     assert load_model(study.folder / "results-0.1.0/models/mood").about["offsets"] == (0, 9, 18)
     assert load_model(study.results / "models/mood").about["offsets"] == [0, 10, 19]
     then, now = (pd.read_csv(x.results / "data/tracks.csv").split for x in (earlier, study))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 
+from mood_pkg.engine.lock import was_abandoned
 from mood_pkg.engine.plan import Job
 from mood_pkg.engine.receipts import Inventory
 
@@ -33,7 +34,8 @@ def make_batches(pending: list[Job], slots: Callable[[Job], int]) -> list[list[J
     alone: list[list[Job]] = []
     groups: dict[object, list[Job]] = {}
     for job in pending:
-        if job.address.failure.exists() or not suspects.isdisjoint(job.inputs):
+        has_failed = job.address.failure.exists() or was_abandoned(job.address.lock)
+        if has_failed or not suspects.isdisjoint(job.inputs):
             suspects.add(job)
         if job in suspects or job.seconds is None or job.seconds > SHORT_SECONDS:
             alone.append([job])

@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from mood_pkg import files
 from mood_pkg.engine import paths, publish
@@ -16,6 +16,11 @@ from mood_pkg.engine.plan import Job, Plan
 from mood_pkg.engine.receipts import Inventory, Receipt, is_made
 
 _ABANDONED_SECONDS = 24 * 3600
+
+
+class Flags(NamedTuple):
+    awaited: list[str]  # of jobs that have to run
+    finished: list[str]
 
 
 class Schedule:
@@ -36,24 +41,22 @@ class Schedule:
         job = self.plan.jobs[key]
         return self._batch_of.get(job, [job])
 
-    def flags(self, jobs: Iterable[Job]) -> dict[str, bool]:
-        """The files to wait for, for these results; and for each, whether it is there already."""
-        flags = {}
+    def flags(self, jobs: Iterable[Job]) -> Flags:
+        """The rules' outputs that stand for these results. A good result needs no flag."""
+        flags = Flags([], [])
         for job in jobs:
             if job in self._batch_of:
-                flags[str(self._batch_of[job][0].flag)] = False
+                flags.awaited.append(str(self._batch_of[job][0].flag))
             elif job.flag.exists():
-                flags[str(job.flag)] = True
-        return flags
+                flags.finished.append(str(job.flag))
+        return Flags(list(dict.fromkeys(flags.awaited)), list(dict.fromkeys(flags.finished)))
 
-    def inputs(self, key: str, stages: Iterable[str]) -> dict[str, bool]:
+    def inputs(self, key: str, stages: Iterable[str]) -> Flags:
         """The flags of a job's inputs from these stages."""
         jobs = self.jobs(key)
         flags = self.flags(x for job in jobs for x in job.inputs if x.stage.name in stages)
-        if jobs[0] in self._batch_of:
-            return flags
         # A good result is not made again just because an input that it no longer needs is.
-        return {flag: is_there for flag, is_there in flags.items() if is_there}
+        return flags if jobs[0] in self._batch_of else Flags([], flags.finished)
 
     def parameter(self, key: str, name: str) -> Any:
         """The argument of that name; for a batch, a list with each job's."""
@@ -80,7 +83,7 @@ class Driver(Schedule):
         self.pending = pending_jobs(self.requested, self.inventory)
         super().__init__(plan, make_batches(self.pending, slots))
         # What each pending job's address holds now, which is damaged or out of date.
-        self._receipts = {
+        self._outdated = {
             job: Receipt.read(job.address) or self.inventory.whole(job.address)
             for job in self.pending
         }
@@ -90,21 +93,26 @@ class Driver(Schedule):
 
     def outdated_flags(self) -> set[str]:
         """Outputs that exist but whose jobs must run. Snakemake is told to force these."""
-        flags = [batch[0].flag for batch in self.batches]
-        if self.must_publish:
-            flags.append(paths.PUBLISHED)
-        return {str(flag) for flag in flags if flag.exists()}
+        flags = {str(batch[0].flag) for batch in self.batches if batch[0].flag.exists()}
+        # Even if it is absent: Snakemake would not miss it while the file asked for exists.
+        return flags | {str(paths.PUBLISHED)} if self.must_publish else flags
 
     def announcement(self) -> list[str]:
         """What this run will do that Snakemake's count of jobs does not tell."""
         lines = list(self.plan.notices)
-        again = [job for job, receipt in self._receipts.items() if receipt]
+        again = [job for job, receipt in self._outdated.items() if receipt]
         damaged = [job for job in again if self._lost_files(job)]
         for job in damaged[:10]:
             lost = ", ".join(self._lost_files(job))
             lines.append(f"{job.name} is made again, as {lost} is lost or damaged.")
         if len(damaged) > 10:
             lines.append(f"So are {len(damaged) - 10:,} more results.")
+        redone = [job for job in again if job.stage.kind == "training" and job not in damaged]
+        if redone:
+            lines.append(
+                f"Finished trainings that are done again, because they were forced or what they "
+                f"were made from has changed: {len(redone):,}."
+            )
         trainings = [batch for batch in self.batches if batch[0].stage.kind == "training"]
         if trainings:
             jobs = "one job" if len(trainings) == 1 else f"{len(trainings):,} jobs"
@@ -112,7 +120,7 @@ class Driver(Schedule):
         return lines
 
     def _lost_files(self, job: Job) -> list[str]:
-        receipt = self._receipts[job]
+        receipt = self._outdated[job]
         if receipt is None or self.inventory.whole(job.address):
             return []
         return self.inventory.lost_files(job.address, receipt)
@@ -122,7 +130,7 @@ class Driver(Schedule):
         _remove_abandoned_files()
         for chore in self.plan.chores:
             chore()
-        self._running = [job for key in keys for job in self.jobs(key) if job in self._receipts]
+        self._running = [job for key in keys for job in self.jobs(key) if job in self._batch_of]
         if self._running:
             for path, write in self.plan.snapshots.items():
                 assert write, "only a plan that was read back lacks it"
@@ -139,14 +147,14 @@ class Driver(Schedule):
             "name": job.name,
             "stage": job.stage,
             "args": job.plain_args(),
-            "inputs": [(x.name, x.address.folder, x.stage.kind) for x in job.inputs],
+            "inputs": [(x.name, x.address.folder, x.stage) for x in job.inputs],
             "resources": self.plan.resources,
             "log": paths.log_file(job.stage.name, self.jobs(job.key)[0].key),
         }
         files.write_text(address.spec, files.to_json(spec), durable=False)
         receipt = Receipt.read(address)
         # A job of a killed driver may have finished since the plan was made; then it stays.
-        is_outdated = receipt is not None and receipt == self._receipts[job]
+        is_outdated = receipt is not None and receipt == self._outdated[job]
         if job in self.inventory.forced or (is_outdated and not address.redo.exists()):
             # The token keeps the new attempt from resuming a checkpoint of the former one.
             files.write_json(address.redo, {"token": uuid.uuid4().hex})
@@ -164,7 +172,9 @@ class Driver(Schedule):
 
 def _named_jobs(plan: Plan, names: set[str]) -> list[Job]:
     by_rule = [job for job in plan.jobs.values() if "*" in names or job.stage.name in names]
-    return by_rule + [job for name in names if os.sep in name for job in plan.target(name)]
+    by_file = [job for name in names if os.sep in name for job in plan.target(name)]
+    by_target = [job for name in names for job in plan.targets.get(name, ())]
+    return by_rule + by_file + [job for job in by_target if job.stage.kind != "training"]
 
 
 def _remove_abandoned_files() -> None:

@@ -20,7 +20,7 @@ from mood_pkg import files
 from mood_pkg.digests import digest
 from mood_pkg.engine import paths
 from mood_pkg.engine.gpus import local_gpus
-from mood_pkg.engine.lock import Lock, locked
+from mood_pkg.engine.lock import Lock, locked, was_abandoned
 from mood_pkg.engine.paths import Address
 from mood_pkg.engine.receipts import Receipt, is_made
 from mood_pkg.errors import Blocked, Diverged, Interrupted, UserError
@@ -55,30 +55,40 @@ def _stage_dir(given: str | None) -> Path | None:
     return Path(folder) if folder else None
 
 
-def _trainings_behind(spec: Spec) -> dict[str, str]:
-    """The id of every training that the job's inputs are, or were made from."""
+def _origins(spec: Spec) -> tuple[dict[str, str], dict[str, str]]:
+    """For the job's receipt: the trainings behind its inputs, and its numbered inputs' contents."""
     trainings: dict[str, str] = {}
-    for name, folder, kind in spec["inputs"]:
+    numbered: dict[str, str] = {}
+    expected: dict[str, str] = {}  # the contents that its inputs count on
+    for name, folder, stage in spec["inputs"]:
         address = Address(Path(folder))
         receipt = Receipt.read(address)
         if receipt is None or address.redo.exists():
             raise Blocked(f"it needs {name}, which is not finished.")
         trainings |= receipt.trainings
-        if kind == "training":
+        if stage["kind"] == "training":
             trainings[address.folder.name] = receipt.id
-    return trainings
+        own = {address.folder.name: receipt.content} if stage["has_numbered_rows"] else {}
+        numbered |= own
+        for key, content in (receipt.numbered_inputs | own).items():
+            if expected.setdefault(key, content) != content:
+                raise UserError(
+                    "frames that were lost have come out differently this time, so what was made "
+                    "from the former ones is out of date. Run the study again to redo it."
+                )
+    return trainings, numbered
 
 
 def _attempt_of(address: Address, spec: Spec) -> str:
     """The same for all tries at a result that may resume each other's checkpoints."""
     token = files.read_record(address.redo).get("token")
-    return digest(address.folder.name, token, sorted(_trainings_behind(spec).items()))
+    return digest(address.folder.name, token, [sorted(x.items()) for x in _origins(spec)])
 
 
 def check_can_run(address: Address, spec: Spec) -> None:
     """Raise what the job is known to end in."""
-    failure = files.read_record(address.failure)
-    if failure.get("diverged_in") == _attempt_of(address, spec):
+    attempt, failure = _attempt_of(address, spec), files.read_record(address.failure)
+    if failure.get("diverged_in") == attempt:
         raise Diverged(failure["cause"])
 
 
@@ -122,7 +132,7 @@ def make(address: Address, device: str) -> None:
             return
         spec, started = files.read_json(address.spec), time.monotonic()
         check_can_run(address, spec)
-        trainings = _trainings_behind(spec)
+        origins = _origins(spec)
         log.info("making %s", spec["name"])
         address.failure.unlink(missing_ok=True)
         for leftover in address.folder.glob(f".*{files.PARTIAL}"):
@@ -130,7 +140,7 @@ def make(address: Address, device: str) -> None:
         try:
             _call(address, spec, device, lock)
             lock.check()
-            receipt = Receipt.issue(address, trainings, time.monotonic() - started)
+            receipt = Receipt.issue(address, *origins, time.monotonic() - started)
             files.write_json(address.receipt, receipt)
         except Interrupted:
             raise
@@ -170,7 +180,8 @@ def run(mode: str, addresses: list[Address]) -> None:
     resources = spec["resources"] if spec["stage"]["kind"] != "plain" else {"device": "cpu"}
     # The GPU is taken before any result's lock, so that two jobs never wait for each other.
     with _device(resources, mode) as device:
-        for address in unmade:
+        # One that was killed, as for want of memory, must not keep the others from a next try.
+        for address in sorted(unmade, key=lambda address: was_abandoned(address.lock)):
             try:
                 make(address, device)
             except Interrupted:

@@ -9,6 +9,7 @@ PLAN = WORK / "plan.json"  # as the study was last started
 PUBLISHED = WORK / "published"  # the output of `rule publish`
 PUBLISH_LOCK = WORK / ".publish-lock"
 LEDGER = RESULTS / ".published.json"  # not under work/, so that it outlives a purge
+LEDGER_COPY = WORK / "published.json"  # for when results/ is copied without its hidden files
 SNAPSHOTS = WORK / "snapshots"
 GPU_LOCKS = WORK / "gpus"
 CACHES = WORK / "checked"

@@ -32,6 +32,9 @@ class Stage:
     version: int = 1
     # The result holds the paths of its inputs, and is of no use once one of them is lost.
     refers_to_inputs: bool = False
+    # What is made from it counts on the order and number of its rows. If it is lost, and comes out
+    # differently when it is made again, then that is out of date.
+    has_numbered_rows: bool = False
 
     def addresses(self, pattern: str) -> list[Address]:
         """The stored results whose keys match a glob pattern."""
@@ -179,8 +182,12 @@ class Plan:
             published = (paths.RESULTS / str(job.published_in) / x for x in job.published_names)
             if path == job.flag or path in published:
                 return [job]
-        reason = self.left_out.get(path.stem, "config.yaml does not ask for it")
-        raise UserError(f"{name} is left out, as {reason}.")
+        if path.stem in self.left_out:
+            raise UserError(f"{name} is left out, as {self.left_out[path.stem]}.")
+        raise UserError(
+            f"{name} is left out of this study, or is not a target. Name a table that config.yaml "
+            "asks for, a run's metrics.json, a model's model.json, or results/report.html."
+        )
 
     def downstream(self, jobs: Iterable[Job]) -> set[Job]:
         """These jobs, and all that are made from them."""

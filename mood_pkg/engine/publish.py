@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from mood_pkg import files
 from mood_pkg.engine import paths
@@ -29,11 +30,20 @@ def _wanted(inventory: Inventory) -> list[Publication]:
     return wanted + [x for x in inventory.ledger if x.published_in in plan.protected]
 
 
-def _copies(publications: list[Publication]) -> Iterator[tuple[Path, Path, FileFacts]]:
-    """Each file's place in results/, its place in work/, and its content."""
-    for publication in publications:
-        for name, facts in publication.receipt.files.items():
-            yield publication.copy_of(name), Path(publication.folder) / name, facts
+class _File(NamedTuple):
+    copy: Path  # in results/
+    source: Path  # in work/
+    facts: FileFacts
+
+
+def _files(inventory: Inventory, publications: list[Publication]) -> list[_File]:
+    """Their files, but for those in a folder that the study reads, which are left alone."""
+    return [
+        _File(publication.copy_of(name), Path(publication.folder) / name, facts)
+        for publication in publications
+        if publication.published_in not in inventory.plan.protected
+        for name, facts in publication.receipt.files.items()
+    ]
 
 
 def _restorable(inventory: Inventory) -> Iterator[tuple[Publication, Receipt, list[str]]]:
@@ -57,25 +67,20 @@ def restore(inventory: Inventory) -> None:
 
 
 def _set_aside(path: Path) -> None:
-    """Rename a file that is in the way, and that somebody else has written or changed."""
+    """Rename a file that is in the way, and that work/ does not have: a user's, or a last copy."""
     suffixes = itertools.chain([".kept"], (f".kept{number}" for number in itertools.count(2)))
     names = (path.with_name(path.name + suffix) for suffix in suffixes)
     kept = path.rename(next(name for name in names if not os.path.lexists(name)))
-    print(f"{path} was not as the study wrote it, and is kept as {kept.name}.")
-
-
-def _editable(inventory: Inventory, publications: list[Publication]) -> list[Publication]:
-    return [x for x in publications if x.published_in not in inventory.plan.protected]
+    print(f"{path} is kept as {kept.name}, since the study has no other copy of it.")
 
 
 def is_due(inventory: Inventory) -> bool:
     """Whether publishing would change anything."""
     wanted = _wanted(inventory)
-    copies = _copies(_editable(inventory, wanted))
     return (
         wanted != inventory.ledger
         or any(_restorable(inventory))
-        or not all(facts.describe(copy, inventory.cache) for copy, _, facts in copies)
+        or not all(x.facts.describe(x.copy, inventory.cache) for x in _files(inventory, wanted))
     )
 
 
@@ -88,25 +93,28 @@ def publish(plan: Plan) -> None:
 def _publish(inventory: Inventory) -> None:
     restore(inventory)  # first, as results/ may hold the only copy of what is about to leave it
     wanted = _wanted(inventory)
-    ours: dict[Path, list[FileFacts]] = {}
-    for copy, _, facts in _copies(_editable(inventory, inventory.ledger)):
-        ours.setdefault(copy, []).append(facts)
-    sources = {copy: (source, x) for copy, source, x in _copies(_editable(inventory, wanted))}
     if wanted != inventory.ledger:  # if this is cut short, the next call knows both as ours
         write_ledger(inventory.ledger + wanted)
+    new = {file.copy: file for file in _files(inventory, wanted)}
+    former: dict[Path, list[_File]] = {path: [] for path in new}
+    for file in _files(inventory, inventory.ledger):
+        former.setdefault(file.copy, []).append(file)
 
-    for copy in ours | sources:
-        if copy in sources and sources[copy][1].describe(copy, inventory.cache):
+    def is_spare(file: _File) -> bool:
+        return all(file.facts.describe(x, inventory.cache) for x in (file.copy, file.source))
+
+    for path, earlier in former.items():
+        if path in new and new[path].facts.describe(path, inventory.cache):
             continue
-        if any(facts.describe(copy, inventory.cache) for facts in ours.get(copy, ())):
-            copy.unlink()
-        elif os.path.lexists(copy):
-            _set_aside(copy)
-        if copy in sources:
-            files.mirror(sources[copy][0], copy)
+        if any(map(is_spare, earlier)):
+            path.unlink()
+        elif os.path.lexists(path):
+            _set_aside(path)
+        if path in new:
+            files.mirror(new[path].source, path)
         else:
             with suppress(OSError):  # only empty folders go
-                os.removedirs(copy.parent)
+                os.removedirs(path.parent)
     if wanted != inventory.ledger:
         write_ledger(wanted)
     inventory.cache.save()

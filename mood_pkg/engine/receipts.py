@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ class FileFacts:
         status = path.stat()
         return cls(status.st_size, status.st_mtime_ns, digests.sha256(path))
 
-    def describe(self, path: Path, cache: digests.DigestCache) -> bool:
+    def describe(self, path: Path, known: digests.DigestCache) -> bool:
         """Whether the file has this content. It is read only if its time has changed."""
         try:
             status = path.stat()
@@ -32,7 +33,7 @@ class FileFacts:
             return False
         if status.st_mtime_ns == self.mtime_ns:
             return True
-        return self.sha256 == cache.lookup(path, digests.stamp(path), lambda: digests.sha256(path))
+        return self.sha256 == known.lookup(path, digests.stamp(path), lambda: digests.sha256(path))
 
 
 @dataclass(frozen=True)
@@ -42,20 +43,31 @@ class Receipt:
     # The id of each training behind the result, by key. A training that is done again may come
     # out differently, and what was made from the former one is then out of date.
     trainings: dict[str, str]
+    numbered_inputs: dict[str, str]  # the content of each input that has numbered rows, by key
     seconds: float
 
+    @property
+    def content(self) -> str:
+        return digests.digest({name: facts.sha256 for name, facts in self.files.items()})
+
     @classmethod
-    def issue(cls, address: Address, trainings: dict[str, str], seconds: float) -> "Receipt":
+    def issue(
+        cls,
+        address: Address,
+        trainings: dict[str, str],
+        numbered_inputs: dict[str, str],
+        seconds: float,
+    ) -> "Receipt":
         written = {
             path.relative_to(address.folder).as_posix(): FileFacts.of(path)
             for path in address.result_files()
         }
-        return cls(uuid.uuid4().hex, written, trainings, seconds)
+        return cls(uuid.uuid4().hex, written, trainings, numbered_inputs, seconds)
 
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> "Receipt":
         written = {name: FileFacts(**facts) for name, facts in fields["files"].items()}
-        return cls(fields["id"], written, fields["trainings"], fields["seconds"])
+        return cls(**fields | {"files": written})
 
     @classmethod
     def read(cls, address: Address) -> "Receipt | None":
@@ -82,14 +94,17 @@ class Publication:
 
 def read_ledger() -> list[Publication]:
     """All that publishing has put into results/."""
+    ledger = files.read_record(paths.LEDGER) or files.read_record(paths.LEDGER_COPY)
     return [
         Publication(entry["folder"], entry["published_in"], Receipt.parse(entry["receipt"]))
-        for entry in files.read_record(paths.LEDGER).get("publications", ())
+        for entry in ledger.get("publications", ())
     ]
 
 
 def write_ledger(publications: list[Publication]) -> None:
-    files.write_text(paths.LEDGER, files.to_json({"format": 1, "publications": publications}))
+    text = files.to_json({"format": 1, "publications": publications})
+    for path in (paths.LEDGER, paths.LEDGER_COPY):
+        files.write_text(path, text)
 
 
 class Inventory:
@@ -101,6 +116,7 @@ class Inventory:
         self.cache = digests.DigestCache(paths.DIGESTS)
         self.ledger = read_ledger()
         self._published = {Path(entry.folder): entry for entry in self.ledger}
+        self._receipt_of = cache(lambda job: Receipt.read(job.address))
         self._current: dict[Job, Receipt | None] = {}
 
     def lost_files(self, address: Address, receipt: Receipt) -> list[str]:
@@ -135,6 +151,10 @@ class Inventory:
             return None
         if job.stage.refers_to_inputs and not all(map(self.current, job.inputs)):
             return None
+        for key, used in receipt.numbered_inputs.items():
+            present = self._receipt_of(self.plan.jobs[key])
+            if present and present.content != used:
+                return None
         for key, used in receipt.trainings.items():
             training = self.current(self.plan.jobs[key])
             if training is None or training.id != used:

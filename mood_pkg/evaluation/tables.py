@@ -130,7 +130,7 @@ def _warnings(records: list[dict[str, Any]]) -> list[str]:
             f"Runs that never clearly beat chance on their validation subjects, and so kept their "
             f"last epoch: {at_chance} of {len(records)}. ‡ marks the scores that they are in."
         )
-    codes = sorted({code for record in records for code in record["code"]})
+    codes = sorted({code for x in records for code in x["code"] + x.get("teacher_code", [])})
     if len(codes) > 1:
         warnings.append(
             f"The runs were trained by different code ({'; '.join(codes)}), which may account for "

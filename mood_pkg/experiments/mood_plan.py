@@ -298,7 +298,9 @@ class MoodPlanner:
             "framing": Framing.of(self.data.template, crops),
             "synthetic": self._is_synthetic(runs),
         }
-        return self.plan.add(stages.EXPORT, args).publish_as("models/mood", MODEL, CARD)
+        return self.plan.add(stages.EXPORT, args).publish_as(
+            "models/mood", MODEL, CARD, files.WEIGHTS
+        )
 
     def add_all(self) -> None:
         summary = self.summary()

@@ -7,9 +7,16 @@ from mood_pkg.engine.plan import Stage
 FETCH_DETECTOR = Stage(
     "fetch_detector", "mood_pkg.media.detector:fetch_detector", "weights", "detector.onnx"
 )
-SHARD = Stage("shard", "mood_pkg.store.ingest:write_shard", "shards", "frames.h5")
+SHARD = Stage(
+    "shard", "mood_pkg.store.ingest:write_shard", "shards", "frames.h5", has_numbered_rows=True
+)
 INDEX = Stage(
-    "index", "mood_pkg.labels.index:write_index", "index", "clips.h5", refers_to_inputs=True
+    "index",
+    "mood_pkg.labels.index:write_index",
+    "index",
+    "clips.h5",
+    refers_to_inputs=True,
+    has_numbered_rows=True,
 )
 SUMMARY = Stage("summary", "mood_pkg.experiments.summary:write_summary", "summaries")
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from mood_pkg import files
-from mood_pkg.engine import lock
+from mood_pkg.engine import lock, paths
 from mood_pkg.engine.plan import Job, Plan
 from mood_pkg.engine.receipts import Inventory, Receipt
 from mood_pkg.experiments import stages
@@ -19,8 +20,14 @@ class Status:
     log: Path | None
 
 
+def training_record(job: Job) -> dict[str, Any]:
+    """Of a finished training. After a purge of work/, only results/ may have it."""
+    published = paths.RESULTS / job.name / files.RECORD
+    return files.read_record(job.path / files.RECORD) or files.read_record(published)
+
+
 def _scores(job: Job) -> str:
-    record = files.read_record(job.path / files.RECORD)
+    record = training_record(job)
     words = [f"{x} {record[x]:.3f}" for x in ("weighted_f1", "pair_accuracy") if x in record]
     if record.get("beats_chance") is False:
         words.append("never clearly beat chance on validation")

@@ -1,11 +1,11 @@
 """A whole study: either paper or both, and the report."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mood_pkg import files
 from mood_pkg.config.load import load
 from mood_pkg.config.schema import Config
 from mood_pkg.corpora.contents import add_fingerprints
@@ -18,6 +18,7 @@ from mood_pkg.experiments import stages
 from mood_pkg.experiments.mood_plan import MoodPlanner
 from mood_pkg.experiments.mood_study import MoodStudy, read_mood_study
 from mood_pkg.experiments.planning import by_published_name
+from mood_pkg.experiments.status import training_record
 from mood_pkg.experiments.upgrade import plan_upgrade
 from mood_pkg.experiments.valence_plan import ValencePlanner
 from mood_pkg.experiments.valence_study import ValenceStudy, read_valence_study
@@ -85,6 +86,9 @@ def make_plan(overrides: Mapping[str, Any] | None = None) -> Plan:
     stop_on(study.problems())
     plan, cache = Plan(config.resources.model_dump()), DigestCache(paths.DIGESTS)
     _protect_trained_siamese(plan, config.siamese.trained)
+    if overrides:  # a trial must not take away what config.yaml itself reads
+        with suppress(UserError):
+            _protect_trained_siamese(plan, load(Path()).siamese.trained)
     siamese = None
     if study.mood:
         _adopt_split(plan, study.mood.survey.split, cache)
@@ -108,13 +112,13 @@ def other_code_notice(inventory: Inventory) -> list[str]:
         for job in inventory.plan.jobs.values()
         if job.stage.kind == "training"
         and inventory.current(job)
-        and files.read_record(job.path / files.RECORD).get("code") not in (None, [training_code()])
+        and training_record(job).get("code") != [training_code()]
     ]
     if not others:
         return []
     rules = " ".join(dict.fromkeys(job.stage.name for job in others))
     return [
         f"Finished trainings by different code than is installed now ({training_code()}): "
-        f"{len(others):,}. A table that mixes the two says so. To train them again, add "
+        f"{len(others):,}. A mood table that mixes the two says so. To train them again, add "
         f"--forcerun {rules}."
     ]

@@ -48,7 +48,19 @@ def _archive_for(results: list[list[Path]]) -> Path:
     return next(x for x in map(Path, names) if not any((x / record).exists() for record in records))
 
 
+def _copy_unpublished_trainings(results: list[list[Path]], archive: Path) -> None:
+    """Those of earlier settings, which lie only in work/, where `mood clean` would remove them."""
+    published = {files.read_record(result[-1]).get("key") for result in results}
+    for path in paths.WORK.glob(f"runs/*/{files.RECORD}"):
+        record = files.read_record(path)
+        if "code" not in record and path.parent.name not in published:
+            for file in (path, *(path.parent / name for name in record.get("files", ()))):
+                if file.is_file():
+                    files.mirror(file, archive / "other-runs" / path.parent.name / file.name)
+
+
 def _move(results: list[list[Path]], archive: Path, protected: list[str]) -> None:
+    _copy_unpublished_trainings(results, archive)
     for path in itertools.chain.from_iterable(results):
         inside = path.relative_to(paths.RESULTS)
         files.mirror(path, archive / inside)
@@ -78,5 +90,5 @@ def plan_upgrade(plan: Plan) -> None:
     if any(job.published_in == "siamese" for job in plan.jobs.values()):
         plan.notices.append(
             "Its Siamese network is not affected. To spare training it again, set siamese.images: "
-            "null and siamese.trained: results/siamese."
+            f"null and siamese.trained: results/siamese (once it has moved, {archive}/siamese)."
         )

@@ -12,7 +12,7 @@ from mood_pkg.engine import paths
 from mood_pkg.engine.driver import Driver, Schedule
 from mood_pkg.engine.gpus import local_gpus
 from mood_pkg.engine.plan import Job, require_started_plan
-from mood_pkg.errors import exit_on_mistake
+from mood_pkg.errors import UserError, exit_on_mistake
 
 TARGETS = (
     "mood", "valence",
@@ -37,6 +37,15 @@ def _slots(workflow: Any, resources: dict[str, Any]) -> Callable[[Job], int]:
 
 def _is_file(target: str) -> bool:
     return os.sep in target
+
+
+def _check_options(workflow: Any) -> None:
+    if workflow.touch:
+        raise UserError(
+            "--touch cannot mark a result as good, as its content decides. Leave it out."
+        )
+    if workflow.execution_settings and workflow.execution_settings.no_hooks:
+        raise UserError("--no-hooks would skip the step that prepares each job. Leave it out.")
 
 
 class StudyWorkflow:
@@ -76,6 +85,7 @@ class StudyWorkflow:
             forced.add("*")
         targets = named | set(filter(_is_file, forced | set(options.until)))
         with exit_on_mistake():
+            _check_options(self._workflow)
             driver = Driver(self.plan, targets, forced, _slots(self._workflow, self.resources))
         # Keys cover parameters and inputs, and do so without Snakemake's own records.
         options.rerun_triggers = frozenset([RerunTrigger.MTIME])

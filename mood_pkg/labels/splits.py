@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from mood_pkg.corpora.layout import fold
+from mood_pkg.corpora.layout import fold as caseless
 from mood_pkg.corpora.tracks import Track
 from mood_pkg.digests import digest
 
-# Each subject's side in every fold, by the subject's folded name. Without folds there is one.
+# Each subject's side in every fold, by the subject's caseless name. Without folds there is one.
 Sides = dict[str, tuple[str, ...]]
 
 
@@ -38,7 +38,7 @@ class Group:
 
     @property
     def subjects(self) -> set[str]:
-        return {fold(track.subject) for track in self.tracks}
+        return {caseless(track.subject) for track in self.tracks}
 
     @property
     def commonest_class(self) -> int:
@@ -47,14 +47,14 @@ class Group:
 
 
 def _groups(tracks: Sequence[Track], earlier: Sides) -> list[Group]:
-    joined = DisjointSet(fold(track.subject) for track in tracks)
+    joined = DisjointSet(caseless(track.subject) for track in tracks)
     first_in_recording: dict[str, str] = {}
     for track in tracks:
-        subject = fold(track.subject)
+        subject = caseless(track.subject)
         joined.merge(subject, first_in_recording.setdefault(track.recording, subject))
     members: dict[str, list[Track]] = {}
     for track in tracks:
-        members.setdefault(joined[fold(track.subject)], []).append(track)
+        members.setdefault(joined[caseless(track.subject)], []).append(track)
     groups = []
     for root, own in members.items():
         subjects = sorted(joined.subset(root))
@@ -73,26 +73,24 @@ def _strata(groups: Sequence[Group], seed: int, purpose: str) -> list[list[Group
     return [by_class[label] for label in sorted(by_class)]
 
 
-def _hold_out(
-    groups: Sequence[Group], share: float, seed: int, split: str, column: int
-) -> set[str]:
+def _hold_out(groups: Sequence[Group], share: float, seed: int, split: str, fold: int) -> set[str]:
     """The names of a share of the groups, with each class in proportion.
 
     Known groups stay where they were, and newcomers fill what is missing from the share.
     """
     strata = _strata(groups, seed, split)
-    held = [[x for x in stratum if x.known and x.known[column] == split] for stratum in strata]
+    held = [[x for x in stratum if x.known and x.known[fold] == split] for stratum in strata]
     newcomers = [[x for x in reversed(stratum) if not x.known] for stratum in strata]
 
-    def claim(at: int) -> tuple[bool, bool, float]:
+    def priority(stratum: int) -> tuple[bool, bool, float]:
         # Leave each class someone to train on; then give each a first seat; then go by proportion.
-        size, taken = len(strata[at]), len(held[at])
+        size, taken = len(strata[stratum]), len(held[stratum])
         return size - taken > 1, taken == 0, share * size - taken
 
     wanted = min(max(1, round(share * len(groups))), len(groups) - 1)
     for _ in range(min(wanted - sum(map(len, held)), sum(map(len, newcomers)))):
-        at = max((at for at in range(len(strata)) if newcomers[at]), key=claim)
-        held[at].append(newcomers[at].pop())
+        chosen = max((x for x in range(len(strata)) if newcomers[x]), key=priority)
+        held[chosen].append(newcomers[chosen].pop())
     return {group.name for stratum in held for group in stratum}
 
 
@@ -126,13 +124,13 @@ def draw_sides(tracks: Sequence[Track], draw: Draw, earlier: Sides) -> Sides:
         tested = [_hold_out(groups, draw.test_share, draw.seed, "test", 0)]
     else:
         tested = [set()]
-    columns = []
-    for column, test in enumerate(tested):
+    by_fold = []
+    for fold, test in enumerate(tested):
         others = [group for group in groups if group.name not in test]
-        validation = _hold_out(others, draw.validation_share, draw.seed, "validation", column)
-        columns.append(dict.fromkeys(test, "test") | dict.fromkeys(validation, "validation"))
+        validation = _hold_out(others, draw.validation_share, draw.seed, "validation", fold)
+        by_fold.append(dict.fromkeys(test, "test") | dict.fromkeys(validation, "validation"))
     return {
-        subject: tuple(sides.get(group.name, "train") for sides in columns)
+        subject: tuple(sides.get(group.name, "train") for sides in by_fold)
         for group in groups
         for subject in group.subjects
     }
@@ -142,10 +140,10 @@ def apply_sides(tracks: Sequence[Track], draw: Draw, sides: Sides) -> dict[int |
     """Copies of the tracks, each with its split: for every fold, or under None without folds."""
     has_own_test = draw.folds is None and draw.test_share is None
 
-    def with_split(track: Track, column: int) -> Track:
+    def with_split(track: Track, fold: int) -> Track:
         if has_own_test and track.split == "test":
             return replace(track)
-        return replace(track, split=sides[fold(track.subject)][column])
+        return replace(track, split=sides[caseless(track.subject)][fold])
 
     numbers = range(draw.folds) if draw.folds else [None]
     return {x: [with_split(track, x or 0) for track in tracks] for x in numbers}

@@ -111,4 +111,6 @@ def train_run(
         "files": [files.PREDICTIONS, files.LOGITS],
         "dense_parameters": dense_parameters(task.model),
     }
+    if teacher:
+        facts["teacher_code"] = files.read_json(teacher / files.RECORD)["code"]
     finish(task, session, progress, facts)
