@@ -1,7 +1,7 @@
 """Receipts, which say what a finished job wrote; and which results are still good."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -67,7 +67,7 @@ class Receipt:
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> "Receipt":
         written = {name: FileFacts(**facts) for name, facts in fields["files"].items()}
-        return cls(**fields | {"files": written})
+        return replace(cls(**fields), files=written)
 
     @classmethod
     def read(cls, address: Address) -> "Receipt | None":

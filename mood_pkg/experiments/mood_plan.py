@@ -196,8 +196,8 @@ class MoodPlanner:
         args = {"index_file": self.index(clips, fold, False), "siamese": self.siamese}
         # Which jobs embedded the frames does not matter, or a longer sweep would change all keys.
         key = key_of(stages.DELTA, args | {"encodings": list(self._encoding_keys.values())})
-        args |= {"embeddings": self.embeddings[clips]}
-        return self.plan.add(stages.DELTA, args, key=key, seconds=self._labelling_seconds(clips))
+        inputs = args | {"embeddings": self.embeddings[clips]}
+        return self.plan.add(stages.DELTA, inputs, key=key, seconds=self._labelling_seconds(clips))
 
     def _is_synthetic(self, runs: list[Run]) -> bool:
         uses_siamese = any(run.needs_siamese for run in runs)
