@@ -10,6 +10,7 @@ min_version("9.27")
 
 include: "rules/common.smk"
 include: "rules/data.smk"
+include: "rules/features.smk"
 include: "rules/delta.smk"
 include: "rules/train.smk"
 include: "rules/tables.smk"

@@ -32,10 +32,22 @@ clips:
   t: 100
   # Training time falls in proportion as s grows; neighbouring clips overlap almost wholly.
   s: 3
+  # true makes each recording one clip, of n frames spread over it, and all of its sound. Then none
+  # is too short, and long ones do not outweigh the rest. t and s are used only by Table IV.
+  whole: false
 
 network:
-  # resnet18, resnet34 or resnet50.
+  # The paper's resnet18, resnet34 or resnet50, which start untrained and need a large corpus.
+  # Or a pretrained timm model, by name or folder, such as vit_small_patch14_dinov2.lvd142m. That is
+  # frozen; width, dropout and `training` do not apply to it, but for class_weights and precision.
   backbone: resnet18
+  # Side of a pretrained backbone's input; time grows with its square. null is the model's own.
+  size: null
+  # Beside a pretrained backbone, a speech encoder by name or folder, such as openai/whisper-tiny.
+  voice: null
+  # Subtract each person's own mean from their features. It uses a test person's other recordings,
+  # flatters a corpus in which everybody shows every class, and gives no model for `mood predict`.
+  centre: false
   # Channels of the first stage; all other widths scale with it. Lower it for small corpora.
   width: 64
   dropout: 0.5
@@ -97,7 +109,8 @@ siamese:
 # Each table varies one thing around the base. Runs that tables share are trained once.
 sweep:
   # Keep only `models` for a first look, or for recordings too short for the other settings.
-  tables: [models, delta_gt, frames, length, backbone, distillation, controls]
+  # `inputs` compares face, voice and both, and needs network.voice.
+  tables: [models, delta_gt, frames, length, backbone, distillation, controls, inputs]
   n: [3, 5, 7, 9]
   t: [50, 100, 150, 200]
   backbone: [resnet18, resnet34, resnet50]

@@ -60,6 +60,19 @@ def random_store(folder: Path, tracks: int, frames: int, clips: Clips, size: int
         x.astype(np.int8) for x in (track % 3, (track % 5 - 2).clip(0), start % 2)
     )
     shards, classes = [folder / "shard.h5"], list(MOODS)
-    index = Index(shards, classes, names, names, track, start, rows, mood, split, delta)
+    index = Index(
+        shards,
+        classes,
+        names,
+        names,
+        names,
+        track,
+        start,
+        rows,
+        np.zeros((0, 2)),
+        mood,
+        split,
+        delta,
+    )
     index.save(folder / "index.h5")
     return folder / "index.h5"

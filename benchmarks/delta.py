@@ -21,8 +21,9 @@ from mood_pkg.labels.clips import windows
 from mood_pkg.models.mood import to_input
 from mood_pkg.models.siamese import SiameseNet
 from mood_pkg.store.shards import StoredTrack
-from mood_pkg.training.delta import embed_all, label_pairs, needed_rows
+from mood_pkg.training.delta import embed_all, label_pairs
 from mood_pkg.training.device import choose
+from mood_pkg.training.frame_pass import needed_rows
 
 SWEEP = [Clips(n, 100, 3) for n in (3, 5, 7, 9)] + [Clips(5, t, 3) for t in (50, 150, 200)]
 _TRACK, _SAMPLE = 4800, 192  # Aff-Wild2's mean track, and the frames that are really embedded
@@ -66,7 +67,13 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     net, frames, kept = _network(images), np.arange(_TRACK), {}
     labels = sum(len(windows(frames, np.ones(_TRACK, bool), clips).starts) for clips in SWEEP)
     needed = len(
-        needed_rows(StoredTrack(frames, frames, frames[:0], frames, 1, [], 0), SWEEP, None, None)
+        needed_rows(
+            StoredTrack(frames, frames, frames[:0], frames, 1, [], 0),
+            SWEEP,
+            None,
+            None,
+            only_ends=True,
+        )
     )
 
     def embed(name: str, work: Callable[[np.ndarray], np.ndarray]) -> float:

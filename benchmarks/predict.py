@@ -35,6 +35,7 @@ def untrained_model(folder: Path, width: int = 64) -> Path:
     save_tensors(folder / "siamese.safetensors", SiameseNet("resnet18.a1_in1k").state_dict())
     about = {
         "kind": "mood",
+        "encoders": {},
         "network": network,
         "classes": MOODS,
         "clips": BASE.clips,

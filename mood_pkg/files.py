@@ -18,6 +18,7 @@ PARTIAL = ".partial"
 # A finished training's files.
 RECORD, WEIGHTS, PREDICTIONS = "metrics.json", "weights.safetensors", "predictions.csv"
 LOGITS = "logits.safetensors"
+ENCODER_RECORD = "about.json"  # beside a pretrained encoder: its name and licence
 PROGRESS = "progress.json"  # while it trains
 RECORD_FORMAT = 1
 MODEL_FORMAT = 2

@@ -2,19 +2,6 @@
 # the result of `rule siamese`.
 
 
-rule fetch_encoder:
-    """A timm model's pretrained weights."""
-    output:
-        touch("work/weights/{key}/fetch_encoder.done"),
-    log:
-        "logs/fetch_encoder/{key}.log",
-    localrule: True
-    params:
-        name=planned("name"),
-    shell:
-        "{MAKE} work/weights/{wildcards.key} > {log} 2>&1"
-
-
 rule faces:
     """The face images, aligned, in one file."""
     output:

@@ -6,7 +6,9 @@ from mood_pkg.experiments.workflow import TARGETS
 rule export:
     """The mood model with the best validation score."""
     input:
-        runs=made_by("train", "distil"),
+        runs=made_by("train", "distil", "refit"),
+        encoders=made_by("fetch_encoder"),
+        headline=made_by("headline"),
         siamese=made_by("siamese"),
     output:
         touch("work/models/{key}/export.done"),
@@ -16,7 +18,6 @@ rule export:
     params:
         rates=planned("rates"),
         framing=planned("framing"),
-        synthetic=planned("synthetic"),
     shell:
         "{MAKE} work/models/{wildcards.key} > {log} 2>&1"
 
@@ -42,7 +43,7 @@ rule html_report:
     """Everything, in one page."""
     input:
         tables=made_by("table", "valence_table"),
-        data=made_by("summary", "agreement"),
+        data=made_by("summary", "agreement", "headline", "valence_headline"),
         details=made_by("train", "distil", "stream", "fit"),
         siamese=made_by("siamese"),
         shards=made_by("shard"),

@@ -21,3 +21,20 @@ rule table:
         caveats=planned("caveats"),
     shell:
         "{MAKE} work/tables/{wildcards.key} > {log} 2>&1"
+
+
+rule headline:
+    """The study's one score, of the runs that validation chooses."""
+    input:
+        candidates=made_by("train", "distil"),
+    output:
+        touch("work/tables/{key}/headline.done"),
+    log:
+        "logs/headline/{key}.log",
+    localrule: True
+    params:
+        labels=planned("labels"),
+        unit=planned("unit"),
+        synthetic=planned("synthetic"),
+    shell:
+        "{MAKE} work/tables/{wildcards.key} > {log} 2>&1"

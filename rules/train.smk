@@ -7,6 +7,8 @@ rule train:
     input:
         index_file=made_by("index"),
         delta_file=made_by("delta"),
+        face_features=made_by("face_features"),
+        voice_features=made_by("voice_features"),
     output:
         touch("work/runs/{key}/train.done"),
     log:
@@ -27,6 +29,8 @@ rule distil:
     input:
         index_file=made_by("index"),
         teacher=made_by("train"),
+        face_features=made_by("face_features"),
+        voice_features=made_by("voice_features"),
     output:
         touch("work/runs/{key}/distil.done"),
     log:
@@ -42,9 +46,29 @@ rule distil:
         "{TRAIN} {params.folders} > {log} 2>&1"
 
 
+rule refit:
+    """After cross-validation, the best of the runs once more, on everybody."""
+    input:
+        runs=made_by("train", "distil"),
+        index_files=made_by("index"),
+        delta_files=made_by("delta"),
+        face_features=made_by("face_features"),
+        voice_features=made_by("voice_features"),
+    output:
+        touch("work/runs/{key}/refit.done"),
+    log:
+        "logs/refit/{key}.log",
+    threads: TRAINER_THREADS
+    resources:
+        **ON_TRAINER,
+    shell:
+        "{TRAIN} work/runs/{wildcards.key} > {log} 2>&1"
+
+
 if SUBMITIT:
 
     localrules:
         siamese,
         train,
         distil,
+        refit,

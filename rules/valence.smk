@@ -119,6 +119,22 @@ rule valence_table:
         "{MAKE} work/tables/{wildcards.key} > {log} 2>&1"
 
 
+rule valence_headline:
+    """The one score of a study that has no mood corpus."""
+    input:
+        fit=made_by("fit"),
+    output:
+        touch("work/tables/{key}/valence_headline.done"),
+    log:
+        "logs/valence_headline/{key}.log",
+    localrule: True
+    params:
+        model=planned("model"),
+        synthetic=planned("synthetic"),
+    shell:
+        "{MAKE} work/tables/{wildcards.key} > {log} 2>&1"
+
+
 if SUBMITIT:
 
     localrules:

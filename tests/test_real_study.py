@@ -181,7 +181,7 @@ def test_onnx_equals_torch(real, mood_model, tmp_path):
     for batch in (clips, clips[:1]):
         np.testing.assert_allclose(
             session.run(None, {"clips": batch}),
-            torch.stack(mood_model.network(torch.from_numpy(batch))),
+            torch.stack(mood_model.classifier.network(torch.from_numpy(batch))),
             atol=1e-4,
         )
 

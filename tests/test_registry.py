@@ -65,7 +65,7 @@ def test_any_classes_keep_their_names_and_order(tmp_path, monkeypatch, classes):
     assert table.weighted_f1[0] == pytest.approx(score) and score > 1 / len(classes) + 0.3
     model = load_model(study.results / "models/mood")
     assert model.about["classes"] == list(classes)
-    probabilities, _ = model.network(torch.zeros(1, 2, 16, 16, 3, dtype=torch.uint8))
+    probabilities, _ = model.classifier.network(torch.zeros(1, 2, 16, 16, 3, dtype=torch.uint8))
     assert probabilities.shape == (1, len(classes))
     report = (study.results / "report.html").read_text()
     assert classes[-1] in report and "neutral" not in report

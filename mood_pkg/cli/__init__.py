@@ -30,11 +30,19 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo")) -> N
 def init(
     folder: Annotated[Path, Argument(metavar="DIR")],
     preset: Annotated[str, Option(help="default, crema-d or authors.")] = "default",
+    corpus: Annotated[
+        Path | None, Option(help="A corpus or a manifest, to choose the settings for.")
+    ] = None,
 ) -> None:
     """Start a study folder, with editable profiles."""
     from mood_pkg.cli.study import start_study
 
-    start_study(folder, preset)
+    start_study(folder, preset, corpus)
+    if corpus:
+        print(
+            f"{folder / 'config.yaml'} gives each choice and its reason. In that folder: mood run"
+        )
+        return
     print(
         f"Name your corpus in {folder / 'config.yaml'}; then, in that folder: mood inspect && "
         "mood run"

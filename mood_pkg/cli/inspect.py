@@ -27,6 +27,7 @@ from mood_pkg.experiments.valence_study import ValenceStudy, read_valence_study
 from mood_pkg.labels.index import take_stored
 from mood_pkg.media.detector import model_file
 from mood_pkg.media.images import write_sheet
+from mood_pkg.models.registry import is_frozen
 from mood_pkg.sampling import spread
 from mood_pkg.store.faces import load_face
 from mood_pkg.store.ingest import write_shard
@@ -120,6 +121,7 @@ def _print_survey(found: Survey, config: Config, settings: list[Clips]) -> None:
     rows = []
     for clips in settings:
         ends = [f"{clips.t / pick(rates):.1f}" for pick in (max, min)] if rates else ["unknown"]
+        ends = ["whole"] if clips.whole else ends
         by_split = [sum(row[3:]) for row in found.balance(clips)]  # type: ignore[arg-type]
         rows.append([clips.name, " to ".join(dict.fromkeys(ends)), *by_split])
     print_table(["setting", "seconds", "train", "validation", "test"], rows)
@@ -141,6 +143,8 @@ def _print_study(study: MoodStudy, estimate: bool) -> None:
 
         device, rows = estimate_hours(study)
         print(f"\nDevice hours on {device}, from a few timed steps of each network:")
+        if any(is_frozen(run.network) for run in study.runs):
+            print("Pretrained encoders and the runs on their features are not counted.")
         total = sum(hours for *_, hours in rows)
         print_table(
             ["what", "jobs", "hours"],

@@ -20,16 +20,23 @@ from mood_pkg.engine.paths import WORK
 from mood_pkg.errors import UserError
 
 
-def start_study(folder: Path, preset: str) -> None:
+def start_study(folder: Path, preset: str, corpus: Path | None = None) -> None:
     known = {path.stem: path for path in PRESETS.glob("*.yaml")}
     if preset not in known:
         raise UserError(f"there is no preset {preset!r}. Choose from {', '.join(sorted(known))}.")
     if (folder / "config.yaml").exists():
         raise UserError(f"{folder / 'config.yaml'} exists. Edit it, or name a new folder.")
+    text = known[preset].read_text("utf-8")
+    if corpus:
+        from mood_pkg.experiments.advice import config_for
+
+        if preset != "default":
+            raise UserError("--corpus chooses the settings itself. Leave --preset out.")
+        text = config_for(corpus)
     for profile in (WORKFLOW / "profiles").glob("*/config.yaml"):
         if not (target := folder / profile.relative_to(WORKFLOW)).exists():
             files.copy(profile, target)
-    files.copy(known[preset], folder / "config.yaml")
+    files.write_text(folder / "config.yaml", text)
 
 
 def _snakemake(study: Path, options: list[str]) -> list[str]:

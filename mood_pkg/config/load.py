@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
 
 from mood_pkg.config.schema import Config, Conflict, unknown_setting
+from mood_pkg.config.settings import BACKBONES
 from mood_pkg.errors import InputError, UserError
 from mood_pkg.text import read_text
 
@@ -20,7 +21,7 @@ PRESETS = _PACKAGE / "presets"
 Key = tuple[str, ...]
 # Names and paths, which keep their letter case.
 _VERBATIM = {
-    "corpus", "tracks", "images", "trained", "weights", "encoder",
+    "corpus", "tracks", "images", "trained", "weights", "encoder", "backbone", "voice",
     "stage_dir", "account", "partition", "gres",
 }  # fmt: skip
 _MAX_DEPTH = 4  # that of sweep.custom.TABLE.SETTING; aliases could nest without end
@@ -71,7 +72,8 @@ def _tidy(value: Any, key: Key = ()) -> Any:
     text = str(value).strip()
     if text.casefold() in ("", "null", "~", "none"):
         return None
-    return text if key and key[-1] in _VERBATIM else text.casefold()
+    setting = ".".join(filter(None, key)).rpartition(".")[2]
+    return text if setting in _VERBATIM and text.casefold() not in BACKBONES else text.casefold()
 
 
 def _overlay(base: Any, given: Any, default: Any) -> Any:

@@ -39,7 +39,7 @@ from mood_pkg.config.settings import (
 )
 
 TableName = Literal[
-    "models", "delta_gt", "frames", "length", "backbone", "distillation", "controls"
+    "models", "delta_gt", "frames", "length", "backbone", "distillation", "controls", "inputs"
 ]
 Protocol = Literal["independent", "paper"]
 ValenceRow = Literal[

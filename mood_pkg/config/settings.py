@@ -38,10 +38,11 @@ class Clips:
     n: int = _range(ge=2, le=64)
     t: int = _range(ge=2, le=1_000_000)
     s: int = _range(ge=1, le=1_000_000)
+    whole: bool = False  # then a recording is one clip of n frames, and t and s are not used
 
     @property
     def name(self) -> str:
-        return f"n{self.n}-t{self.t}-s{self.s}"
+        return f"n{self.n}-whole" if self.whole else f"n{self.n}-t{self.t}-s{self.s}"
 
     @property
     def offsets(self) -> tuple[int, ...]:
@@ -68,6 +69,10 @@ class Network:
     backbone: str
     width: int = _range(ge=1, le=256)
     dropout: float = _range(ge=0, lt=1)
+    # For a pretrained backbone:
+    size: int | None = field(default=None, metadata={"ge": 16, "le": 1024})
+    voice: str | None = None
+    centre: bool = False
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ def _look_at_video(track: Track, probes: dict[str, dict[str, float]]) -> Problem
     info = VideoInfo(**probes[known])  # type: ignore[arg-type]
     track.source = Source(track.name, track.path, "video", stamp)
     track.source_frames, track.fps = info.frames, info.fps
+    track.has_sound = info.has_sound
     if track.rating_seconds and abs(track.rating_seconds * info.fps - 1) > 0.1:
         step = f"{track.rating_seconds:.4g} s apart, but frames {1 / info.fps:.4g} s"
         raise InputError(track.where, f"its ratings are {step}. Give one rating for each frame.")

@@ -47,6 +47,8 @@ class Track:
     # Filled in once the pixels have been looked at:
     source: Source | None = None
     source_frames: int = 0
+    has_sound: bool = False
+    uses_voice: bool = False  # the study hears it, so it has clips even without a face
     faces: np.ndarray | None = None  # the frames with a face; None until a video is searched
     times: np.ndarray | None = None  # each frame's seconds, once a video is decoded
 

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from mood_pkg import files
+from mood_pkg.corpora.layout import fold
 from mood_pkg.evaluation import scores
 from mood_pkg.evaluation.intervals import interval
+from mood_pkg.labels.index import load_tracks
 from mood_pkg.text import from_inert
 
 
@@ -19,14 +21,14 @@ class Evidence:
 
     classes: list[str]
     clips: np.ndarray  # seeds × subjects with test clips × true × predicted
-    tracks: np.ndarray  # seeds × true × predicted, a track's answer being its mean probability
+    tracks: np.ndarray  # the same of whole tracks, each classed by its mean probabilities
     records: list[dict[str, Any]]
 
 
 def _count(
     path: Path, classes: list[str], subject_of: dict[str, int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A run's confusion counts: of clips for each subject, and of whole tracks."""
+    """A run's confusion counts for each subject: of clips, and of whole tracks."""
     probabilities = [f"p_{name}" for name in classes]
     # Read as text first: as a category, a column of names such as 007 would become numbers.
     types = dict.fromkeys(("track", "mood", "predicted"), "str")
@@ -40,12 +42,21 @@ def _count(
     class_numbers = {name: at for at, name in enumerate(classes)}
     true, predicted = numbered("mood", class_numbers), numbered("predicted", class_numbers)
     clips = np.zeros((max(subject_of.values()) + 1, len(classes), len(classes)), np.int64)
-    np.add.at(clips, (numbered("track", subject_of), true, predicted), 1)
+    subject = numbered("track", subject_of)
+    np.add.at(clips, (subject, true, predicted), 1)
 
     track = pd.factorize(table["track"])[0]
     answers = np.argmax([np.bincount(track, table[name]) for name in probabilities], axis=0)
     first_clips = np.unique(track, return_index=True)[1]
-    return clips, scores.confusion(true[first_clips], answers, len(classes))
+    tracks = np.zeros_like(clips)
+    np.add.at(tracks, (subject[first_clips], true[first_clips], answers), 1)
+    return clips, tracks
+
+
+def number_subjects(labels: Path) -> dict[str, int]:
+    """For each track's name, a number for its subject."""
+    numbers: dict[str, int] = {}
+    return {x.name: numbers.setdefault(fold(x.subject), len(numbers)) for x in load_tracks(labels)}
 
 
 def gather_evidence(folders: list[Path], subject_of: dict[str, int]) -> Evidence:
@@ -61,7 +72,9 @@ def gather_evidence(folders: list[Path], subject_of: dict[str, int]) -> Evidence
         tracks[seed] = tracks.get(seed, 0) + own_tracks
     by_subject = np.stack(list(clips.values()))
     tested = by_subject[0].any((1, 2))
-    return Evidence(classes, by_subject[:, tested], np.stack(list(tracks.values())), records)
+    return Evidence(
+        classes, by_subject[:, tested], np.stack(list(tracks.values()))[:, tested], records
+    )
 
 
 def gain(evidence: Evidence, baseline: Evidence | None) -> dict[str, float | None]:
@@ -97,7 +110,7 @@ def figures(evidence: Evidence, baseline: Evidence | None) -> dict[str, Any]:
             f"f1_{name}": class_f1[at] if is_mentioned[at] else None
             for at, name in enumerate(evidence.classes)
         },
-        "track_f1": float(scores.weighted_f1(evidence.tracks).mean()),
+        "track_f1": float(scores.weighted_f1(evidence.tracks.sum(1)).mean()),
         "validation_f1": float(np.mean([x["validation_f1"] for x in evidence.records])),
         "seeds": len(by_seed),
         "test_subjects": evidence.clips.shape[1],

@@ -50,6 +50,13 @@ def score(value: float | None, signed: bool = False) -> str:
     return format(value, "+.3f" if signed else ".3f").replace("-", "−")
 
 
+def span(cell: dict[str, Any], prefix: str = "") -> str:
+    """A score's interval, or with the prefix `gain_` a gain's."""
+    low, high = cell[f"{prefix}low"], cell[f"{prefix}high"]
+    signed = bool(prefix)
+    return BLANK if low is None else f"[{score(low, signed)}, {score(high, signed)}]"
+
+
 def latex(text: str) -> str:
     return "".join(_LATEX.get(sign, sign) for sign in text)
 

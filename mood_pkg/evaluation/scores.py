@@ -39,6 +39,11 @@ def majority_f1(matrix: np.ndarray) -> float:
     return float(2 * share**2 / (1 + share))
 
 
+def guessing_f1(matrix: np.ndarray) -> float:
+    """The weighted F1 of answering at random, each class as often as it occurs."""
+    return float(np.square(matrix.sum(-1) / matrix.sum()).sum())
+
+
 def balanced_accuracy(matrix: np.ndarray) -> float:
     """The mean recall of the k classes that occur. No constant answer scores above 1/k."""
     support = matrix.sum(-1)

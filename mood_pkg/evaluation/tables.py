@@ -1,13 +1,14 @@
 """Laying out the mood tables."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mood_pkg.corpora.layout import fold
-from mood_pkg.evaluation.cells import Evidence, figures, gain, gather_evidence
-from mood_pkg.evaluation.render import BLANK, View, score, write_table_files
-from mood_pkg.labels.index import load_tracks
+from mood_pkg.evaluation.cells import Evidence, figures, gain, gather_evidence, number_subjects
+from mood_pkg.evaluation.choice import best_in_each_fold
+from mood_pkg.evaluation.notes import comparison_notes, method_notes, run_warnings
+from mood_pkg.evaluation.render import BLANK, View, score, span, write_table_files
 
 Figures = dict[str, Any]
 Layout = tuple[list[str], list[list[str]]]
@@ -25,13 +26,6 @@ class CellRuns:
 
 def shown(value: Any) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
-
-
-def span(cell: Figures, prefix: str = "") -> str:
-    """A score's interval, or with the prefix `gain_` a gain's."""
-    low, high = cell[f"{prefix}low"], cell[f"{prefix}high"]
-    signed = bool(prefix)
-    return BLANK if low is None else f"[{score(low, signed)}, {score(high, signed)}]"
 
 
 def _mean(cell: Figures) -> str:
@@ -104,47 +98,18 @@ def _layout(cells: list[Figures], axes: list[str], baseline: str) -> Layout:
     return _by_setting(cells, axes, baseline)
 
 
-def _notes(cells: list[Figures]) -> list[str]:
-    seeds, subjects = cells[0]["seeds"], max(cell["test_subjects"] for cell in cells)
-    origin = f"means ± standard deviations of {seeds} seeds" if seeds > 1 else "from one seed"
-    covers = " and of seeds." if seeds > 1 else "; training noise is not covered."
-    method = (
-        f"Scores are over test clips, {origin}. Brackets hold 95% intervals, which cover the "
-        f"choice of subjects{covers} Majority always answers the commonest test class."
-    )
-    size = f"{subjects} test subjects."
-    if subjects == 1:
-        size = "One test subject, which gives no interval."
-    elif subjects < 10:
-        size += " With so few, intervals are rough."
-    if any(cell["chosen"] for cell in cells):
-        size += " † marks each model's best setting by validation score."
-    return [method, size]
+def _rivals(cells: list[CellRuns]) -> dict[str, list[CellRuns]]:
+    """The cells of each model that has more than one setting."""
+    by_label: dict[str, dict[tuple[str, ...], CellRuns]] = {}
+    for cell in cells:
+        by_label.setdefault(cell.label, {})[cell.runs] = cell
+    return {label: list(own.values()) for label, own in by_label.items() if len(own) > 1}
 
 
-def _warnings(records: list[dict[str, Any]]) -> list[str]:
-    """What a reader must know of a table's runs before trusting it."""
-    warnings = []
-    if at_chance := sum(not record["beats_chance"] for record in records):
-        warnings.append(
-            f"Runs that never clearly beat chance on their validation subjects, and so kept their "
-            f"last epoch: {at_chance} of {len(records)}. ‡ marks the scores that they are in."
-        )
-    codes = sorted({code for x in records for code in x["code"] + x.get("teacher_code", [])})
-    if len(codes) > 1:
-        warnings.append(
-            f"The runs were trained by different code ({'; '.join(codes)}), which may account for "
-            "differences between them."
-        )
-    return warnings
-
-
-def _mark_chosen(cells: list[CellRuns], columns: list[Figures]) -> None:
-    """Mark each model's best setting by validation score, where it has more than one."""
-    for label in {cell.label for cell in cells}:
-        if len({cell.runs for cell in cells if cell.label == label}) > 1:
-            rivals = (x for x in columns if x["model"] == label)
-            max(rivals, key=lambda x: x["validation_f1"])["chosen"] = True
+def _mark_chosen(labels: Iterable[str], columns: list[Figures]) -> None:
+    for label in labels:
+        rivals = (x for x in columns if x["model"] == label)
+        max(rivals, key=lambda x: x["validation_f1"])["chosen"] = True
 
 
 def write_table(
@@ -160,11 +125,7 @@ def write_table(
     caveats: list[str],
 ) -> None:
     """Write one table into the folder `out`. `runs` gives the folder of each run of the cells."""
-    numbers: dict[str, int] = {}
-    subject_of = {
-        track.name: numbers.setdefault(fold(track.subject), len(numbers))
-        for track in load_tracks(labels)
-    }
+    subject_of = number_subjects(labels)
     by_runs = {
         own: gather_evidence([runs[run] for run in own], subject_of)
         for own in dict.fromkeys(cell.runs for cell in cells)
@@ -183,10 +144,29 @@ def write_table(
         if cell.control_for:
             controlled = evidence[cell.values, cell.control_for]
             more["over_shuffled"] = {"model": cell.control_for} | gain(controlled, own)
-    _mark_chosen(cells, columns)
+    records = [record for own in by_runs.values() for record in own.records]
+    if records[0]["settings"]["fold"] is None:
+        _mark_chosen(_rivals(cells), columns)
+    else:
+        more["chosen_in_each_fold"] = {}
+        for label, rivals in _rivals(cells).items():
+            chosen = best_in_each_fold([[runs[run] for run in cell.runs] for cell in rivals])
+            more["chosen_in_each_fold"][label] = figures(gather_evidence(chosen, subject_of), None)
+    if settings == ["inputs"]:
+        both = evidence[("both",), baseline]
+        more["added_by"] = {
+            "face": gain(both, evidence[("voice",), baseline]),
+            "voice": gain(both, evidence[("face",), baseline]),
+        }
 
-    warnings = _warnings([record for own in by_runs.values() for record in own.records])
-    view = View(title, *_layout(columns, settings, baseline), _notes(columns) + warnings + caveats)
+    warnings = run_warnings(records)
+    notes = [
+        *method_notes(columns, records),
+        *comparison_notes(more, baseline),
+        *warnings,
+        *caveats,
+    ]
+    view = View(title, *_layout(columns, settings, baseline), notes)
     write_table_files(
         out / name,
         view,

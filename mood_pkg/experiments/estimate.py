@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from mood_pkg.config.settings import Network
 from mood_pkg.experiments.mood_study import MoodStudy
 from mood_pkg.models.mood import MoodNet, to_input
-from mood_pkg.models.registry import OBJECTIVES
+from mood_pkg.models.registry import OBJECTIVES, is_frozen
 from mood_pkg.models.siamese import SiameseNet
 from mood_pkg.training.device import Compute, choose
 from mood_pkg.training.mood import SETTLING_CLIPS
@@ -61,7 +61,7 @@ def estimate_hours(study: MoodStudy) -> tuple[str, list[tuple[str, int, float]]]
         return _pace(net, shape, choose(device, precision))
 
     hours: dict[str, list[float]] = {}
-    for run in study.runs:
+    for run in (run for run in study.runs if not is_frozen(run.network)):
         clips, settings = found.clips_by_split(run), run.training
         step, look = pace(run.network, run.clips.n, settings.batch_size, settings.precision)
         looked = (settings.epochs + 1) * clips["validation"] + clips["test"]
@@ -74,7 +74,7 @@ def estimate_hours(study: MoodStudy) -> tuple[str, list[tuple[str, int, float]]]
         recipe = config.siamese.decided()
         shape = recipe.batch_size if device == "cuda" else 8, recipe.size, recipe.size, 3
         step, look = _pace(
-            SiameseNet(recipe.encoder).encoder, shape, choose(device, recipe.precision)
+            SiameseNet(recipe.encoder, recipe.size).encoder, shape, choose(device, recipe.precision)
         )
         hours["Siamese network"] = [recipe.epochs * study.faces.count * step / 3600]
         hours["embedding, at most"] = [sum(x.source_frames for x in found.tracks) * look / 3600]

@@ -2,14 +2,17 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from mood_pkg.config.schema import SWEPT, Config
-from mood_pkg.config.settings import RUN_SECTIONS, DeltaSource, Run
+from mood_pkg.config.settings import RUN_SECTIONS, Clips, DeltaSource, Network, Run
+from mood_pkg.digests import digest
 from mood_pkg.errors import UserError
-from mood_pkg.models.registry import BASELINE, OBJECTIVES, backbones
+from mood_pkg.models.registry import BASELINE, INPUTS, OBJECTIVES, is_frozen
 
 MAX_RUNS = 20_000
 NO_SIAMESE = "there is no Siamese network: set siamese.images or siamese.trained"
@@ -23,6 +26,11 @@ _PAPER_TABLES = {
     "distillation": ("Table VI: TS-Net by temperature and α", ("temperature", "alpha")),
     "controls": ("Control: Δ shuffled among the clips", ()),
 }
+_INPUTS = "run.inputs"  # the one axis that is no setting
+_UNUSED_IF_FROZEN = {
+    "network.width", "network.dropout", "training.epochs", "training.batch_size",
+    "training.learning_rate", "training.decay_every", "training.augment",
+}  # fmt: skip
 
 Axes = dict[str, tuple[Any, ...]]  # the values of each `section.setting`
 
@@ -86,31 +94,48 @@ def _models(name: str, axes: Axes) -> list[tuple[str, DeltaSource]]:
     return models
 
 
-def _check(name: str, sections: dict[str, Any]) -> None:
-    clips, backbone = sections["clips"], sections["network"].backbone
-    if clips.n > clips.t:
+def base_inputs(config: Config) -> str:
+    return "both" if config.network.voice else "face"
+
+
+def _check(name: str, axes: Axes, clips: Clips, network: Network) -> None:
+    where = f"config.yaml: table {name}"
+    if clips.n > clips.t and not clips.whole:
+        raise UserError(f"{where} has n = {clips.n} and t = {clips.t}. Keep n at most t.")
+    if not is_frozen(network) and (network.voice or network.centre):
         raise UserError(
-            f"config.yaml: table {name} has n = {clips.n} and t = {clips.t}. Keep n at most t."
+            f"{where} has the backbone {network.backbone}, and network.voice and network.centre "
+            "need a pretrained one. Name timm models in network.backbone and sweep.backbone."
         )
-    if backbone not in backbones():
-        raise UserError(
-            f"config.yaml: table {name} has the backbone {backbone!r}. In network.backbone and "
-            f"sweep.backbone, choose from {', '.join(backbones())}."
-        )
+    unused = _UNUSED_IF_FROZEN if is_frozen(network) else {"network.size"}
+    if idle := axes.keys() & (unused | {"clips.s"} if clips.whole else unused):
+        raise UserError(f"{where} varies {min(idle)}, which these runs do not use. Remove it.")
 
 
 def _cells(config: Config, name: str, axes: Axes) -> Iterator[Cell]:
     folds = range(config.data.folds) if config.data.folds else [None]
     for values in itertools.product(*axes.values()):
+        point = dict(zip(axes, values, strict=True))
+        chosen_inputs = point.pop(_INPUTS, None)
+        if "clips.t" in point:  # whole recordings have no length to vary
+            point["clips.whole"] = False
         sections = {section: getattr(config, section) for section in RUN_SECTIONS}
-        for axis, value in zip(axes, values, strict=True):
+        for axis, value in point.items():
             section, setting = axis.split(".")
             sections[section] = replace(sections[section], **{setting: value})
-        _check(name, sections)
+        network = sections["network"]
+        _check(name, axes, sections["clips"], network)
+        inputs = chosen_inputs or ("both" if network.voice else "face")
+        # What a run does not use must not make it another run.
+        sections["network"] = replace(
+            network,
+            size=network.size if is_frozen(network) else None,
+            voice=network.voice if "voice" in INPUTS[inputs] else None,
+        )
         for model, delta in _models(name, axes):
             own = sections if OBJECTIVES[model].teacher else sections | {"distillation": None}
             runs = tuple(
-                Run(model, delta, seed=seed, fold=fold, **own)
+                Run(model, delta, seed=seed, fold=fold, inputs=inputs, **own)
                 for seed in config.sweep.seeds
                 for fold in folds
             )
@@ -125,6 +150,8 @@ def _declared(config: Config) -> dict[str, tuple[str, Axes]]:
         for name, (title, lists) in _PAPER_TABLES.items()
         if name in sweep.tables
     }
+    if "inputs" in sweep.tables and config.network.voice:
+        declared["inputs"] = "Inputs: face, voice and both", {_INPUTS: tuple(INPUTS)}
     return declared | {name: (f"Sweep: {name}", axes) for name, axes in sweep.custom.items()}
 
 
@@ -155,17 +182,29 @@ def make_tables(config: Config) -> tuple[list[Table], dict[str, str]]:
     return tables, left_out
 
 
+def _as_folder_name(value: Any) -> str:
+    """A model's name or folder may hold slashes, which a digest then stands in for."""
+    text = str(value)
+    if re.fullmatch(r"[\w.+-]{1,80}", text):
+        return text
+    return re.sub(r"[^\w.-]", "_", Path(text).name)[:60] + f"-{digest(text)[:6]}"
+
+
 def run_name(run: Run, config: Config) -> str:
     """The run's folder in results/, which is readable and differs for each run of a study."""
     variant = f"delta-{run.delta}"
     if run.distillation:
         variant += f"-T{run.distillation.temperature:.15g}-alpha{run.distillation.alpha:.15g}"
+    if run.inputs != base_inputs(config):
+        variant += f"+inputs={run.inputs}"
     for section in RUN_SECTIONS:
         base = getattr(config, section)
         for setting, value in vars(getattr(run, section) or base).items():
-            is_named_already = f"{section}.{setting}" in SWEPT.values()
-            if value != getattr(base, setting) and not is_named_already:
-                variant += f"+{setting}={value}"
-    shape = f"n{run.clips.n}-t{run.clips.t}-{run.network.backbone}"
+            is_named_already = f"{section}.{setting}" in (*SWEPT.values(), "clips.whole")
+            is_used = value is not None or (setting == "size" and is_frozen(run.network))
+            if value != getattr(base, setting) and is_used and not is_named_already:
+                variant += f"+{setting}={_as_folder_name(value)}"
+    length = "whole" if run.clips.whole else f"t{run.clips.t}"
+    shape = f"n{run.clips.n}-{length}-{_as_folder_name(run.network.backbone)}"
     fold = "" if run.fold is None else f"-fold{run.fold}"
     return f"runs/{run.model}/{shape}/{variant}/seed{run.seed}{fold}"

@@ -1,7 +1,7 @@
-"""The jobs of the mood study. Each is given what decides its result, and nothing else."""
+"""The mood study's jobs, up to its runs. Each is given what decides its result, and no more."""
 
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,33 +10,25 @@ import numpy as np
 from mood_pkg import files
 from mood_pkg.config.settings import Clips, Run
 from mood_pkg.corpora.tracks import Source, Track, is_synthetic
-from mood_pkg.digests import DigestCache, digest
-from mood_pkg.engine.plan import Job, Plan, Unkeyed, key_of
-from mood_pkg.engine.receipts import Inventory
-from mood_pkg.evaluation.tables import CellRuns
+from mood_pkg.digests import DigestCache
+from mood_pkg.engine.plan import Job, Plan, Stage, Unkeyed, key_of
 from mood_pkg.experiments import stages
-from mood_pkg.experiments.grid import Table, run_name, teacher_of
+from mood_pkg.experiments.frame_passes import FramePasses
+from mood_pkg.experiments.grid import run_name, teacher_of
 from mood_pkg.experiments.mood_study import MoodStudy
 from mood_pkg.experiments.planning import (
     add_detector,
-    by_published_name,
+    add_encoder,
     by_shard,
-    publish_table,
-    published_name,
     snapshot_files,
     snapshot_labels,
 )
-from mood_pkg.export.folders import CARD, MODEL
-from mood_pkg.export.framing import Framing
-from mood_pkg.models.registry import BASELINE, OBJECTIVES, backbones
-from mood_pkg.store import hdf5
+from mood_pkg.models.registry import INPUTS, OBJECTIVES, backbones, is_frozen
 
-_FOLDS = (
-    "The folds are pooled. Each fold's validation subjects are tested in another, so the score of "
-    "a setting that is marked best is a little optimistic."
-)
 # On one core: what any step of resnet18 costs, and what a clip of the paper's size adds.
 _STEP_SECONDS, _PAPER_CLIP_SECONDS = 0.02, 0.01
+# For each frame of a video, to encode the sampled faces or the sound; and for a probe's clip.
+_FACE_SECONDS, _VOICE_SECONDS, _PROBE_SECONDS = 0.01, 0.001, 0.002
 _LABEL_SECONDS = 5e-5  # at most, to index a clip or to give it its Δ
 
 
@@ -55,6 +47,9 @@ class MoodPlanner:
         self.index = cache(self._index)
         self.delta = cache(self._delta)
         self.train = cache(self._train)
+        self.encoder = cache(partial(add_encoder, plan))
+        self.face_features = cache(self._face_features)
+        self.voice_features = cache(self._voice_features)
 
     def _sources(self, shard: int) -> list[Source]:
         return [track.source for track in self.members[shard] if track.source]
@@ -139,7 +134,7 @@ class MoodPlanner:
         if given.weights:
             published = snapshot_files(self.plan, given.weights) / given.weights.name
         elif recipe.encoder != "small":
-            published = self.plan.add(stages.FETCH_ENCODER, {"name": recipe.encoder})
+            published = self.encoder("face", recipe.encoder)
         about = {
             "corpus": self.study.faces.corpus.kind,
             "synthetic": self.siamese_facts["synthetic"],
@@ -149,63 +144,78 @@ class MoodPlanner:
             "siamese", files.RECORD, files.WEIGHTS
         )
 
-    def _embed_args(self, shard: int) -> dict[str, Any]:
-        """All that decides the vector of any frame of a shard."""
-        return {
-            "shard": self.shards[shard],
-            "sources": self._sources(shard),
-            "siamese": self.siamese,
-            "template": self.data.template,
-            "fps": self.data.fps,
-            "rates": [self._rate(track) for track in self.members[shard]],
-        }
+    def _frame_passes(
+        self, stage: Stage, encoder: dict[str, Any], runs: list[Run], seconds: float | None = None
+    ) -> FramePasses:
+        shards = [
+            {
+                "shard": job,
+                "sources": self._sources(shard),
+                "template": self.data.template,
+                "fps": self.data.fps,
+                "rates": [self._rate(track) for track in self.members[shard]],
+                **encoder,
+            }
+            for shard, job in self.shards.items()
+        ]
+        wanted = list(dict.fromkeys(run.clips for run in runs))
+        return FramePasses(self.plan, stage, shards, wanted, seconds)
 
     @cached_property
-    def _encoding_keys(self) -> dict[int, str]:
-        return {shard: key_of(stages.EMBED, self._embed_args(shard)) for shard in self.shards}
-
-    def _embed(self, shard: int, settings: list[Clips], earlier: list[Job]) -> Job:
-        args = self._embed_args(shard) | {"settings": settings, "earlier": earlier}
-        key = f"{self._encoding_keys[shard]}-{digest(settings)[:8]}"
-        return self.plan.add(stages.EMBED, args, key=key)
-
-    @cached_property
-    def embeddings(self) -> dict[Clips, list[Job]]:
-        """For each setting of clips, a job a shard that embeds the clips' ends.
-
-        Stored embeddings go on serving their settings, and a new job copies what it can from them.
-        """
-        wanted = list(dict.fromkeys(run.clips for run in self.study.runs if run.needs_siamese))
-        serving: dict[Clips, list[Job]] = {clips: [] for clips in wanted}
-        inventory = Inventory(self.plan)
-        for shard, encoding in self._encoding_keys.items():
-            missing, earlier = wanted, []
-            for address in stages.EMBED.addresses(f"{encoding}-*"):
-                if inventory.whole(address):
-                    settings = _embedded_settings(address.folder / stages.EMBED.file)
-                    earlier.append(self._embed(shard, settings, []))
-                    for clips in set(missing) & set(settings):
-                        serving[clips].append(earlier[-1])
-                    missing = [clips for clips in missing if clips not in settings]
-            for clips in missing:
-                serving[clips].append(self._embed(shard, missing, earlier))
-        inventory.cache.save()
-        return serving
+    def embeddings(self) -> FramePasses:
+        """The Siamese encoder's vectors of the clips' ends."""
+        runs = [run for run in self.study.runs if run.needs_siamese]
+        return self._frame_passes(stages.EMBED, {"siamese": self.siamese}, runs)
 
     def _delta(self, clips: Clips, fold: int | None) -> Job:
         args = {"index_file": self.index(clips, fold, False), "siamese": self.siamese}
-        # Which jobs embedded the frames does not matter, or a longer sweep would change all keys.
-        key = key_of(stages.DELTA, args | {"encodings": list(self._encoding_keys.values())})
-        inputs = args | {"embeddings": self.embeddings[clips]}
+        key = key_of(stages.DELTA, args | {"embeddings": self.embeddings.keys})
+        inputs = args | {"embeddings": self.embeddings.jobs[clips]}
         return self.plan.add(stages.DELTA, inputs, key=key, seconds=self._labelling_seconds(clips))
 
-    def _is_synthetic(self, runs: list[Run]) -> bool:
+    def encoders(self, run: Run) -> dict[str, Job]:
+        """The pretrained encoder of each of the run's inputs; none if it learns from pixels."""
+        if not is_frozen(run.network):
+            return {}
+        names = {"face": run.network.backbone, "voice": str(run.network.voice)}
+        return {kind: self.encoder(kind, names[kind]) for kind in INPUTS[run.inputs]}
+
+    def _seconds_a_shard(self, seconds_a_frame: float) -> float:
+        frames = sum(track.source_frames for track in self.study.survey.tracks)
+        return seconds_a_frame * frames / len(self.shards)
+
+    def _face_features(self, encoder: Job, size: int | None, precision: str) -> FramePasses:
+        runs = [
+            run
+            for run in self.study.runs
+            if self.encoders(run).get("face") is encoder
+            and (run.network.size, run.training.precision) == (size, precision)
+        ]
+        args = {"encoder": encoder, "size": size, "precision": precision}
+        seconds = self._seconds_a_shard(_FACE_SECONDS)
+        return self._frame_passes(stages.FACE_FEATURES, args, runs, seconds)
+
+    def _voice_features(self, encoder: Job, precision: str) -> list[Job]:
+        args, seconds = (
+            {"encoder": encoder, "precision": precision},
+            self._seconds_a_shard(_VOICE_SECONDS),
+        )
+        return [
+            self.plan.add(
+                stages.VOICE_FEATURES, args | {"sources": self._sources(x)}, seconds=seconds
+            )
+            for x in self.shards
+        ]
+
+    def is_synthetic(self, runs: list[Run]) -> bool:
         uses_siamese = any(run.needs_siamese for run in runs)
         return self.corpus.synthetic or (uses_siamese and self.siamese_facts["synthetic"])
 
     def _seconds(self, run: Run) -> float:
         """About how long the run trains on one core."""
         clips = self.study.survey.clips_by_split(run)["train"]
+        if is_frozen(run.network):
+            return 1 + _PROBE_SECONDS * clips
         size = (run.clips.n / 5) * (self.data.size / 64) ** 2 * (run.network.width / 64) ** 2
         epoch = clips * (_STEP_SECONDS / run.training.batch_size + _PAPER_CLIP_SECONDS * size)
         return run.training.epochs * epoch * backbones()[run.network.backbone].cost
@@ -214,103 +224,24 @@ class MoodPlanner:
         teacher = teacher_of(run)
         learns_delta = run.needs_siamese and OBJECTIVES[run.model].learns_delta
         siamese_settings = self.siamese_facts["settings"] if run.needs_siamese else None
-        args = {
+        args: dict[str, Any] = {
             "run": run,
             "index_file": self.index(run.clips, run.fold, run.delta == "gt"),
             "delta_file": self.delta(run.clips, run.fold) if learns_delta else None,
             "teacher": self.train(teacher) if teacher else None,
-            "about": {"corpus": self.corpus.kind, "synthetic": self._is_synthetic([run])},
+            "face_features": None,
+            "voice_features": None,
+            "about": {"corpus": self.corpus.kind, "synthetic": self.is_synthetic([run])},
             "other_settings": Unkeyed({"data": self.data, "siamese": siamese_settings}),
         }
         stage = stages.DISTIL if teacher else stages.TRAIN
-        job = self.plan.add(stage, args, seconds=self._seconds(run))
+        encoders, precision, face_keys = self.encoders(run), run.training.precision, None
+        if "voice" in encoders:
+            args["voice_features"] = self.voice_features(encoders["voice"], precision)
+        if "face" in encoders:
+            passes = self.face_features(encoders["face"], run.network.size, precision)
+            args["face_features"], face_keys = passes.jobs[run.clips], passes.keys
+        key = key_of(stage, args | {"face_features": face_keys})
+        job = self.plan.add(stage, args, key=key, seconds=self._seconds(run))
         names = files.RECORD, files.PREDICTIONS, files.WEIGHTS, files.LOGITS
         return job.publish_as(run_name(run, self.config), *names)
-
-    def table(self, table: Table) -> Job:
-        cells = [
-            CellRuns(
-                cell.values,
-                cell.label,
-                runs=tuple(published_name(self.train(run)) for run in cell.runs),
-                control_for=cell.runs[0].model if cell.is_control else None,
-            )
-            for cell in table.cells
-        ]
-        args = {
-            "name": table.name,
-            "title": table.title,
-            "axes": table.axes,
-            "cells": cells,
-            "runs": by_published_name([self.train(run) for run in table.runs]),
-            "baseline": BASELINE,
-            "labels": self.labels(table.runs[0].fold, False),
-            "synthetic": self._is_synthetic(table.runs),
-            "caveats": [*self.corpus.caveats, _FOLDS] if self.data.folds else self.corpus.caveats,
-        }
-        return publish_table(self.plan.add(stages.TABLE, args), table.name)
-
-    def agreement(self) -> Job | None:
-        """How well Δ agrees with Δ_GT on the base clips, if a run uses their Δ."""
-        runs = [x for x in self.study.runs if x.needs_siamese and x.clips == self.config.clips]
-        if not runs:
-            return None
-        clips, fold = runs[0].clips, runs[0].fold
-        args = {
-            "labels": self.labels(fold, True),
-            "index_file": self.index(clips, fold, False),
-            "delta_file": self.delta(clips, fold),
-            "synthetic": self._is_synthetic(runs),
-        }
-        return self.plan.add(stages.AGREEMENT, args).publish_as("data", "agreement.json")
-
-    def summary(self) -> Job:
-        problems = [problem.row() for problem in self.corpus.problems]
-        problems += [("left out", f"table {x}", f"{y}.") for x, y in self.study.left_out.items()]
-        args = {
-            "labels": self.labels(next(iter(self.study.survey.folds)), False),
-            "shards": list(self.shards.values()),
-            "faces": self.faces,
-            "settings": self.study.settings,
-            "corpus": self.corpus.kind,
-            "classes": self.corpus.classes,
-            "synthetic": self.corpus.synthetic,
-            "problems": problems,
-            "fps": self.data.fps,
-        }
-        job = self.plan.add(stages.SUMMARY, args)
-        return job.publish_as("data", "summary.json", "tracks.csv", "left_out.csv")
-
-    def export(self) -> Job | None:
-        """Not of Table II's runs, which are validated on other clips, nor of the control."""
-        runs = [run for run in self.study.runs if run.delta in ("none", "siamese")]
-        if not runs:
-            return None
-        tracks = self.study.survey.tracks
-        rates = sorted(track.fps for track in tracks if track.fps)
-        crops = [track.source for track in tracks if track.source and track.split != "test"]
-        if self.corpus.synthetic or any(x.source and x.source.kind == "video" for x in tracks):
-            crops = []
-        args = {
-            "runs": by_published_name([self.train(run) for run in runs]),
-            "siamese": self.siamese,
-            "rates": [rates[0], rates[len(rates) // 2], rates[-1]] if rates else None,
-            "framing": Framing.of(self.data.template, crops),
-            "synthetic": self._is_synthetic(runs),
-        }
-        return self.plan.add(stages.EXPORT, args).publish_as(
-            "models/mood", MODEL, CARD, files.WEIGHTS
-        )
-
-    def add_all(self) -> None:
-        summary = self.summary()
-        tables = {table.name: self.table(table) for table in self.study.tables}
-        others = summary, self.agreement(), self.siamese, self.export()
-        self.plan.targets |= {name: [table, summary] for name, table in tables.items()}
-        self.plan.targets["mood"] = [*tables.values(), *(x for x in others if isinstance(x, Job))]
-        self.plan.left_out |= self.study.left_out
-
-
-def _embedded_settings(path: Path) -> list[Clips]:
-    with hdf5.reading(path) as file:
-        return [Clips(*map(int, row)) for row in file.attrs["settings"]]

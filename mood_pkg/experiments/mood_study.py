@@ -1,5 +1,6 @@
 """Everything that is read and checked before the mood study's first job."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from mood_pkg import files
 from mood_pkg.config.schema import Config, Siamese
 from mood_pkg.config.settings import Clips, Run
 from mood_pkg.corpora.faces import FaceCorpus, find_faces
+from mood_pkg.corpora.layout import fold
 from mood_pkg.corpora.read import read_corpus
 from mood_pkg.corpora.tracks import Corpus
 from mood_pkg.engine.paths import CACHES
@@ -70,10 +72,33 @@ def _check_siamese(siamese: Siamese, corpus: Corpus, caches: Path) -> FaceImages
     return FaceImages(found, stamp, checked["images"])
 
 
+def _listen(corpus: Corpus) -> None:
+    for track in corpus.tracks:
+        track.uses_voice = track.has_sound
+    silent = [track for track in corpus.tracks if track.source and not track.has_sound]
+    if not any(track.has_sound for track in corpus.tracks):
+        corpus.report(Severity.WRONG, corpus.root, "has no sound. Set network.voice: null.")
+        return
+    for track in silent:
+        corpus.report(Severity.NOTE, track.name, "has no sound, so only its face is used.")
+
+
+def _check_can_centre(found: Survey) -> None:
+    counts = Counter(fold(track.subject) for track in found.tracks)
+    if alone := [subject for subject, count in counts.items() if count == 1]:
+        what = (
+            f"network.centre would leave nothing of a subject with one recording ({alone[0]}; "
+            f"{len(alone):,} in all). Turn it off, or remove them."
+        )
+        found.corpus.report(Severity.WRONG, found.corpus.root, what)
+
+
 def read_mood_study(config: Config, path: Path, folder: Path) -> MoodStudy:
     """The study in `folder` of the corpus at `path`."""
     tables, left_out = make_tables(config)
-    corpus = read_corpus(path, config.data.tracks, folder / CACHES / "videos.json")
+    corpus = read_corpus(path, config.data.tracks, folder / CACHES / "probes.json")
+    if any(run.network.voice for run in runs_of(tables)):
+        _listen(corpus)
     found = survey(corpus, config.data, folder)
     if any(table.name == "delta_gt" for table in tables):
         if all(track.expressions is None for track in found.tracks):
@@ -82,6 +107,8 @@ def read_mood_study(config: Config, path: Path, folder: Path) -> MoodStudy:
             left_out["delta_gt"] = f"among the clips with expression labels: {lack}"
     tables = [table for table in tables if table.name not in left_out]
     study = MoodStudy(config, found, tables, left_out, runs_of(tables))
+    if any(run.network.centre for run in study.runs):
+        _check_can_centre(found)
     if not config.siamese.is_given:
         corpus.caveats.append(f"Models that need Δ are left out, as {NO_SIAMESE}.")
     elif any(run.needs_siamese for run in study.runs):

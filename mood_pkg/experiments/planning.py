@@ -1,5 +1,6 @@
 """The parts of a plan that both papers use."""
 
+import os
 import zlib
 from functools import partial
 from pathlib import Path
@@ -7,11 +8,13 @@ from pathlib import Path
 from mood_pkg import digests, files
 from mood_pkg.corpora.tracks import Track
 from mood_pkg.engine.plan import Job, Plan
-from mood_pkg.errors import SourceChanged
+from mood_pkg.errors import InputError, SourceChanged
 from mood_pkg.evaluation.render import SUFFIXES
 from mood_pkg.experiments import stages
 from mood_pkg.labels.index import labels_key, save_tracks
 from mood_pkg.media.detector import model_hash
+
+_ENCODER_FILES = "*config.json", "README.md", "model*.safetensors*"
 
 
 def by_shard(tracks: list[Track], shards: int) -> dict[int, list[Track]]:
@@ -46,6 +49,23 @@ def snapshot_files(plan: Plan, *sources: Path) -> Path:
             digests.digest(checksums), source.name, partial(copy, source, checksum)
         )
     return path.parent
+
+
+def add_encoder(plan: Plan, kind: str, name: str) -> Job:
+    """The job that fetches a pretrained encoder: from the folder of that name, or from the hub."""
+    folder, copy = Path(name).expanduser(), None
+    if folder.is_dir():
+        parts = sorted(x for pattern in _ENCODER_FILES for x in folder.glob(pattern))
+        if not (folder / "config.json").is_file() or not any(
+            x.suffix == ".safetensors" for x in parts
+        ):
+            raise InputError(folder, "needs a model's config.json and model.safetensors.")
+        name, copy = folder.resolve().name, snapshot_files(plan, *parts)
+    elif name.startswith((".", "~", os.sep)):
+        raise InputError(folder, f"is not there. Name the {kind} encoder's folder in config.yaml.")
+    elif kind == "face":
+        name = name.casefold().removeprefix("timm/")
+    return plan.add(stages.FETCH_ENCODER, {"kind": kind, "name": name, "folder": copy})
 
 
 def publish_table(job: Job, name: str) -> Job:

@@ -20,9 +20,22 @@ INDEX = Stage(
 )
 SUMMARY = Stage("summary", "mood_pkg.experiments.summary:write_summary", "summaries")
 
-FETCH_ENCODER = Stage(
-    "fetch_encoder", "mood_pkg.models.siamese:fetch_encoder", "weights", "encoder.safetensors"
+FETCH_ENCODER = Stage("fetch_encoder", "mood_pkg.models.fetch:fetch_encoder", "weights")
+FACE_FEATURES = Stage(
+    "face_features",
+    "mood_pkg.training.encode:write_face_features",
+    "features",
+    "vectors.h5",
+    kind="device",
 )
+VOICE_FEATURES = Stage(
+    "voice_features",
+    "mood_pkg.training.encode:write_voice_features",
+    "features",
+    "bins.h5",
+    kind="device",
+)
+
 FACES = Stage("faces", "mood_pkg.store.faces:write_faces", "faces", "faces.h5")
 SIAMESE = Stage("siamese", "mood_pkg.training.siamese:train_siamese", "runs", kind="training")
 EMBED = Stage(
@@ -33,6 +46,8 @@ AGREEMENT = Stage("agreement", "mood_pkg.experiments.summary:write_agreement", "
 
 TRAIN = Stage("train", "mood_pkg.training.runs:train_run", "runs", kind="training")
 DISTIL = replace(TRAIN, name="distil")
+REFIT = Stage("refit", "mood_pkg.training.refit:refit", "runs", kind="training")
+HEADLINE = Stage("headline", "mood_pkg.evaluation.headline:write_headline", "tables")
 TABLE = Stage("table", "mood_pkg.evaluation.tables:write_table", "tables")
 EXPORT = Stage("export", "mood_pkg.export.folders:export_mood", "models")
 
@@ -49,6 +64,9 @@ FEATURES = Stage(
 FIT = Stage("fit", "mood_pkg.valence.fit:write_fit", "fits")
 VALENCE_TABLE = Stage(
     "valence_table", "mood_pkg.evaluation.valence_table:write_valence_table", "tables"
+)
+VALENCE_HEADLINE = Stage(
+    "valence_headline", "mood_pkg.evaluation.headline:write_valence_headline", "tables"
 )
 EXPORT_VALENCE = Stage("export_valence", "mood_pkg.export.folders:export_valence", "models")
 

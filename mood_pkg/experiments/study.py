@@ -16,6 +16,7 @@ from mood_pkg.engine.receipts import Inventory
 from mood_pkg.errors import Problem, UserError, stop_on
 from mood_pkg.experiments import stages
 from mood_pkg.experiments.mood_plan import MoodPlanner
+from mood_pkg.experiments.mood_results import MoodResults
 from mood_pkg.experiments.mood_study import MoodStudy, read_mood_study
 from mood_pkg.experiments.planning import by_published_name
 from mood_pkg.experiments.status import training_record
@@ -63,7 +64,7 @@ def _add_report(plan: Plan, config: Config, siamese: Job | Path | None) -> Job:
     details = jobs_of(stages.TRAIN, stages.DISTIL, stages.STREAM, stages.FIT)
     args = {
         "tables": tables,
-        "data": jobs_of(stages.SUMMARY, stages.AGREEMENT),
+        "data": jobs_of(stages.SUMMARY, stages.AGREEMENT, stages.HEADLINE, stages.VALENCE_HEADLINE),
         "details": by_published_name(details),
         "siamese": siamese,
         "shards": jobs_of(stages.SHARD) if config.report.faces else [],
@@ -93,7 +94,7 @@ def make_plan(overrides: Mapping[str, Any] | None = None) -> Plan:
     if study.mood:
         _adopt_split(plan, study.mood.survey.split, cache)
         planner = MoodPlanner(study.mood, plan, cache)
-        planner.add_all()
+        MoodResults(planner).add_all()
         siamese = planner.siamese
     if study.valence:
         _adopt_split(plan, study.valence.split, cache)

@@ -75,10 +75,11 @@ def write_agreement(
     rows = np.split(index.rows, np.searchsorted(index.track, np.arange(1, len(tracks))))
     truth = np.concatenate(
         [
-            true_delta(x.expressions, stored[x.name].frames[own])
+            true_delta(x.expressions, np.append(stored[x.name].frames, 0)[own])
             for x, own in zip(tracks, rows, strict=True)
         ]
     )
+    truth, delta = truth[delta >= 0], delta[delta >= 0]  # a clip without a face has no Δ
     record: dict[str, Any] = {"synthetic": synthetic, "clips": len(delta), "similar": delta.mean()}
     if (known := truth >= 0).any():
         matrix = scores.confusion(truth[known], delta[known], classes=2)

@@ -146,6 +146,9 @@ class Survey:
                     cause = "shows no face, and has nothing"
                 what = f"{cause} for a clip at {', '.join(without)}."
                 found.append(Problem(Severity.LEFT_OUT, track.name, what))
+            elif track.uses_voice and track.faces is not None and not len(track.faces):
+                what = "shows no face, so only its voice is used."
+                found.append(Problem(Severity.NOTE, track.name, what))
         return found
 
     def balance(self, clips: Clips) -> list[list[object]]:

@@ -6,6 +6,7 @@ from mood_pkg import files
 from mood_pkg.config.schema import Config
 from mood_pkg.corpora.tracks import Track
 from mood_pkg.engine.plan import Job, Plan, Unkeyed
+from mood_pkg.evaluation.headline import HEADLINE
 from mood_pkg.evaluation.valence_table import RowFit
 from mood_pkg.experiments import stages
 from mood_pkg.experiments.planning import (
@@ -142,5 +143,15 @@ class ValencePlanner:
         }
         return self.plan.add(stages.EXPORT_VALENCE, args).publish_as("models/valence", MODEL, CARD)
 
+    def headline(self) -> Job:
+        args = {
+            "fit": self.fit("independent", "compensated"),
+            "model": ROWS["compensated"].title,
+            "synthetic": self.corpus.synthetic,
+        }
+        return self.plan.add(stages.VALENCE_HEADLINE, args).publish_as("", HEADLINE)
+
     def add_all(self) -> None:
         self.plan.targets["valence"] = [self.table(), self.export()]
+        if not any(job.stage == stages.HEADLINE for job in self.plan.jobs.values()):
+            self.plan.targets["valence"].append(self.headline())

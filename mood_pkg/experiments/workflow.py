@@ -16,7 +16,7 @@ from mood_pkg.errors import UserError, exit_on_mistake
 
 TARGETS = (
     "mood", "valence",
-    "models", "delta_gt", "frames", "length", "backbone", "distillation", "controls",
+    "models", "delta_gt", "frames", "length", "backbone", "distillation", "controls", "inputs",
 )  # fmt: skip
 
 
@@ -101,6 +101,8 @@ class StudyWorkflow:
 
     def finish(self, *, succeeded: bool) -> None:
         """Publish what is finished, whatever has failed, and say what to know of it."""
+        from mood_pkg.evaluation.headline import HEADLINE, in_words
+
         with exit_on_mistake():
             failures = self.driver.finish()
         for name, reason in self.plan.left_out.items():
@@ -109,6 +111,8 @@ class StudyWorkflow:
             if job.stage.name == "table":
                 for warning in files.read_record(paths.RESULTS / job.name).get("warnings", ()):
                     print(f"Table {Path(job.name).stem}: {warning}")
+        if headline := files.read_record(paths.RESULTS / HEADLINE):
+            print(f"{headline['model']}: {in_words(headline)}.")
         print(f"The results are in {paths.RESULTS.absolute()}.", flush=True)
         for failure in failures:
             print(f"Error: {failure}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """Writing a study's best models, each with its card."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,12 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from mood_pkg import files
+from mood_pkg.config.settings import Network
+from mood_pkg.evaluation.choice import best_candidate
+from mood_pkg.evaluation.headline import HEADLINE, in_words
 from mood_pkg.evaluation.render import markdown, score
 from mood_pkg.export.framing import Framing
+from mood_pkg.models.registry import is_frozen
 
 MODEL = "model.json"
 CARD = "README.md"
@@ -59,53 +64,73 @@ def _write_folder(
     files.write_json(out / MODEL, {"format": files.MODEL_FORMAT, **model, "files": [*copies, CARD]})
 
 
-def _mood_facts(record: dict[str, Any], candidates: int, tracks: int) -> dict[str, str]:
-    settings = record["settings"]
-    clips = settings["clips"]
-    scores = (
-        f"{score(record['validation_f1'])} on validation subjects, "
-        f"{score(record['weighted_f1'])} on test subjects"
-    )
-    if settings["fold"] is not None:
-        scores += f", of fold {settings['fold']} alone; the tables pool all folds"
-    if not record["beats_chance"]:
-        scores += ". It never clearly beat chance on the validation subjects"
-    return {
-        "Network": (
-            f"{record['model']} with {settings['network']['backbone']}, the best of {candidates} "
-            "runs by validation score"
-        ),
-        "Input": (
-            f"{clips['n']} frames out of {clips['t']}, as aligned RGB faces of "
-            f"{settings['data']['size']} px"
-        ),
-        "Weighted F1": scores,
-        "Probabilities": f"calibrated on {tracks} validation tracks",
-    }
+def _input_words(settings: dict[str, Any]) -> str:
+    clips, network = settings["clips"], settings["network"]
+    among = "a whole recording" if clips["whole"] else clips["t"]
+    size = network["size"] if is_frozen(Network(**network)) else settings["data"]["size"]
+    words = f"{clips['n']} frames out of {among}, as aligned RGB faces"
+    if size:
+        words += f" of {size} px"
+    return f"{words}, and the sound" if network["voice"] else words
+
+
+def _validation_logits(runs: list[Path]) -> dict[str, np.ndarray]:
+    """Of one run, or of all its folds together."""
+    parts = [load_file(run / files.LOGITS) for run in runs]
+    names = "validation", "validation_mood", "validation_track"
+    return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
 
 def export_mood(
     out: Path,
-    runs: dict[str, Path],
+    candidates: list[dict[str, Path]],
+    encoders: list[dict[str, Path]],
+    refitted: Path | None,
+    headline: Path,
     siamese: Path | None,
     rates: list[float] | None,
     framing: Framing,
-    synthetic: bool,
 ) -> None:
-    """`runs` gives each candidate's folder, by its name in results/."""
+    """Each candidate has its runs' folders, by their names in results/, and its `encoders`.
+
+    After cross-validation, the weights are those `refitted` on everybody.
+    """
+    best = best_candidate([list(runs.values()) for runs in candidates])
+    runs, study = candidates[best], files.read_json(headline / HEADLINE)
     records = {name: files.read_json(folder / files.RECORD) for name, folder in runs.items()}
-    best = max(records, key=lambda x: (records[x]["beats_chance"], records[x]["validation_f1"]))
-    record, logits = records[best], load_file(runs[best] / files.LOGITS)
-    settings, tracks = record["settings"], len(np.unique(logits["validation_track"]))
+    if refitted:
+        name, record = "results/refit", next(iter(records.values()))
+        seed = record["settings"]["seed"]
+        folds = {x: own for x, own in records.items() if own["settings"]["seed"] == seed}
+        scores = {
+            "validation_f1": fmean(x["validation_f1"] for x in folds.values()),
+            "weighted_f1": study["score"],
+        }
+        score_words = f"in cross-validation, {in_words(study)}. It was then refitted on everybody"
+    else:
+        name = list(runs)[best_candidate([[folder] for folder in runs.values()])]
+        record, folds = records[name], {name: records[name]}
+        scores = {key: record[key] for key in ("validation_f1", "weighted_f1")}
+        score_words = (
+            f"weighted F1 over clips of {score(record['validation_f1'])} on validation subjects, "
+            f"{score(record['weighted_f1'])} on test subjects"
+        )
+    if not any(x["beats_chance"] for x in folds.values()):
+        score_words += ". It never clearly beat chance on the validation subjects"
+    settings, logits = record["settings"], _validation_logits([runs[x] for x in folds])
+    tracks = len(np.unique(logits["validation_track"]))
     model = {
         "kind": "mood",
         "model": record["model"],
-        "run": best,
+        "run": name,
         "classes": record["classes"],
         "corpus": record["corpus"],
-        "synthetic": synthetic,
-        "scores": {name: record[name] for name in ("validation_f1", "weighted_f1")},
+        "synthetic": study["synthetic"],
+        "scores": scores,
         "network": settings["network"],
+        "encoders": {
+            kind: files.read_json(x / files.ENCODER_RECORD) for kind, x in encoders[best].items()
+        },
         "clips": settings["clips"],
         "offsets": record["offsets"],
         "size": settings["data"]["size"],
@@ -119,11 +144,29 @@ def export_mood(
         "siamese": None,
         "versions": record["versions"],
     }
-    copies = {files.WEIGHTS: runs[best] / files.WEIGHTS}
+    copies = {files.WEIGHTS: (refitted or runs[name]) / files.WEIGHTS}
+    facts = {
+        "Network": (
+            f"{record['model']} with {Path(settings['network']['backbone']).name}, the best of "
+            f"{len(candidates)} by validation score"
+        ),
+        "Input": _input_words(settings),
+        "Score": score_words,
+        "Probabilities": f"calibrated on {tracks} validation tracks",
+    }
+    for kind, about in model["encoders"].items():
+        parts = (
+            x
+            for pattern in ("*config.json", "*.safetensors")
+            for x in encoders[best][kind].glob(pattern)
+        )
+        copies |= {f"{kind}/{path.name}": path for path in parts}
+        licence = about["licence"] or "not stated"
+        facts[f"{kind.capitalize()} encoder"] = f"{about['name']}, frozen. Its licence is {licence}"
     if siamese:
         model["siamese"] = files.read_json(siamese / files.RECORD)["settings"]
         copies["siamese.safetensors"] = siamese / files.WEIGHTS
-    _write_folder(out, model, copies, _mood_facts(record, len(runs), tracks))
+    _write_folder(out, model, copies, facts)
 
 
 def export_valence(

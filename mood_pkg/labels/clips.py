@@ -27,6 +27,7 @@ def timeline(
 class Windows:
     starts: np.ndarray  # on the timeline
     frames: np.ndarray  # clips × n, in the source's own numbering
+    show_face: bool = True  # or else they are only heard
 
 
 def windows(
@@ -40,6 +41,14 @@ def windows(
     frames = line[starts[:, None] + np.array(offsets or clips.offsets)]
     whole = usable[frames].all(axis=1)
     return Windows(starts[whole], frames[whole])
+
+
+def whole_clip(frames: np.ndarray, n: int) -> Windows:
+    """One clip of the middle frames of n equal parts of these; none if there are none."""
+    if not len(frames):
+        return Windows(np.zeros(0, np.int32), np.zeros((0, n), np.int32))
+    places = (2 * np.arange(n) + 1) * len(frames) // (2 * n)
+    return Windows(np.zeros(1, np.int32), frames[places][None])
 
 
 def usable_frames(frames: int, faces: np.ndarray | None, rated: np.ndarray | None) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The clip index: all that a training needs to know of the corpus, in one file."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,39 @@ from mood_pkg.config.settings import Clips
 from mood_pkg.corpora.tracks import Track
 from mood_pkg.digests import digest
 from mood_pkg.errors import UserError
-from mood_pkg.labels.clips import Windows, timeline, true_delta, usable_frames, windows
+from mood_pkg.labels.clips import Windows, timeline, true_delta, usable_frames, whole_clip, windows
+from mood_pkg.labels.splits import group_names
 from mood_pkg.store import hdf5
 from mood_pkg.store.shards import StoredTrack, open_shards
 
 SPLITS = ("train", "validation", "test")
-_FACTS = ("name", "subject", "split", "mood", "fps", "source_frames")
+_FACTS = ("name", "subject", "recording", "split", "mood", "fps", "source_frames", "uses_voice")
 _PER_FRAME = ("valence", "expressions")
 
 
-def clips_of(track: Track, clips: Clips, fps: float | None) -> Windows:
-    rated = None if track.valence is None else ~np.isnan(track.valence)
-    line = timeline(track.frames, track.times, track.fps, fps)
-    return windows(line, usable_frames(track.frames, track.faces, rated), clips)
+def clips_of(
+    track: Track, clips: Clips, fps: float | None, offsets: Sequence[int] | None = None
+) -> Windows:
+    """Clips that show the face; if there are none and the track is heard, clips of its sound."""
+
+    def showing(faces: np.ndarray | None) -> Windows:
+        if clips.whole:
+            return whole_clip(np.arange(track.source_frames) if faces is None else faces, clips.n)
+        rated = None if track.valence is None else ~np.isnan(track.valence)
+        line = timeline(track.frames, track.times, track.fps, fps)
+        return windows(line, usable_frames(track.frames, faces, rated), clips, offsets)
+
+    found = showing(track.faces)
+    if track.uses_voice and not len(found.starts):
+        return replace(showing(None), show_face=False)
+    return found
+
+
+def seconds_of(found: Windows, clips: Clips, times: np.ndarray | None) -> np.ndarray:
+    """Clips × 2: the times of their first and last frames, or all time for a whole recording."""
+    if clips.whole or times is None:
+        return np.tile([0, np.inf], (len(found.starts), 1))
+    return times.take(found.frames[:, [0, -1]], mode="clip")
 
 
 def take_stored(track: Track, stored: StoredTrack) -> None:
@@ -56,7 +77,7 @@ def save_tracks(path: Path, tracks: list[Track]) -> None:
 def load_tracks(path: Path) -> list[Track]:
     with hdf5.reading(path) as file:
         facts = json.loads(file["tracks"][()])
-        tracks = [Track(path=Path(), where="", recording="", **fact) for fact in facts]
+        tracks = [Track(path=Path(), where="", **fact) for fact in facts]
         for name in _PER_FRAME:
             lengths = file[f"{name}_rows"][:]
             arrays = np.split(file[name][:], np.cumsum(lengths.clip(0))[:-1])
@@ -67,15 +88,17 @@ def load_tracks(path: Path) -> list[Track]:
 
 @dataclass(frozen=True)
 class Index:
-    """`names` and `subjects` have an entry for each track, and the arrays one for each clip."""
+    """`names`, `subjects` and `groups` have an entry a track, and the arrays one a clip."""
 
     shards: list[Path]
     classes: list[str]
     names: list[str]
     subjects: list[str]
+    groups: list[str]  # of subjects who share recordings, and are never split up
     track: np.ndarray
     start: np.ndarray
-    rows: np.ndarray  # clips × n, into the track's stored frames
+    rows: np.ndarray  # clips × n, into the track's stored frames; -1 without a face
+    seconds: np.ndarray  # clips × 2: when each begins and ends, in a video
     mood: np.ndarray  # a place in `classes`
     split: np.ndarray  # a place in SPLITS
     true_delta: np.ndarray
@@ -110,14 +133,16 @@ def write_index(
     only_true_delta: bool,
 ) -> None:
     tracks, stored = load_tracks(labels), open_shards(shards)
-    starts, rows, deltas = [], [], []
+    starts, rows, seconds, deltas = [], [], [], []
     for track in tracks:
         take_stored(track, stored[track.name])
         found = clips_of(track, clips, fps)
         delta = true_delta(track.expressions, found.frames)
         keep = delta >= 0 if only_true_delta else slice(None)
         starts.append(found.starts[keep])
-        rows.append(np.searchsorted(stored[track.name].frames, found.frames[keep]).astype(np.int32))
+        places = np.searchsorted(stored[track.name].frames, found.frames[keep]).astype(np.int32)
+        rows.append(places if found.show_face else np.full_like(places, -1))
+        seconds.append(seconds_of(found, clips, track.times)[keep])
         deltas.append(delta[keep])
     owner = np.repeat(np.arange(len(tracks), dtype=np.int32), list(map(len, starts)))
     index = Index(
@@ -125,9 +150,11 @@ def write_index(
         classes=list(classes),
         names=[track.name for track in tracks],
         subjects=[track.subject for track in tracks],
+        groups=group_names(tracks),
         track=owner,
         start=np.concatenate(starts),
         rows=np.concatenate(rows),
+        seconds=np.concatenate(seconds),
         mood=np.array([track.mood for track in tracks], np.int16)[owner],
         split=np.array([SPLITS.index(str(track.split)) for track in tracks], np.int8)[owner],
         true_delta=np.concatenate(deltas),

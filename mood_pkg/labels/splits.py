@@ -65,6 +65,12 @@ def _groups(tracks: Sequence[Track], earlier: Sides) -> list[Group]:
     return groups
 
 
+def group_names(tracks: Sequence[Track]) -> list[str]:
+    """For each track, the name of the group that it is split with."""
+    names = {subject: group.name for group in _groups(tracks, {}) for subject in group.subjects}
+    return [names[caseless(track.subject)] for track in tracks]
+
+
 def _strata(groups: Sequence[Group], seed: int, purpose: str) -> list[list[Group]]:
     """The groups of each commonest class, in an order that the seed and their names decide."""
     by_class: dict[int, list[Group]] = {}

@@ -33,6 +33,7 @@ class VideoInfo:
     frames: int
     fps: float
     seconds: float
+    has_sound: bool
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Frame:
 @dataclass(frozen=True)
 class Sound:
     time: float
-    samples: np.ndarray  # int16, mono, at SAMPLE_RATE
+    samples: np.ndarray  # int16, mono
 
 
 def _open(source: Path | str) -> InputContainer:
@@ -117,7 +118,8 @@ def probe(path: Path) -> VideoInfo:
         if not frames:
             raise UnreadableVideo(path, "holds no frames.")
         seconds = (container.duration or 0) / av.time_base
-        return VideoInfo(frames, _rate(stream), seconds or frames / _rate(stream))
+        has_sound = _sound_stream(container) is not None
+        return VideoInfo(frames, _rate(stream), seconds or frames / _rate(stream), has_sound)
 
 
 def has_sound(path: Path) -> bool:
@@ -140,7 +142,8 @@ def _upright(picture: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
 class _Resampler:
     """Sound of any rate and layout, as unbroken mono that stays in step with its timestamps."""
 
-    def __init__(self) -> None:
+    def __init__(self, rate: int = SAMPLE_RATE) -> None:
+        self._rate = rate
         self._form: object = None
         self._start, self._taken, self._given = 0.0, 0.0, 0
 
@@ -150,7 +153,7 @@ class _Resampler:
 
     def _convert(self, frame: av.AudioFrame | None) -> Iterator[Sound]:
         for part in self._resampler.resample(frame):
-            yield Sound(self._start + self._given / SAMPLE_RATE, part.to_ndarray()[0])
+            yield Sound(self._start + self._given / self._rate, part.to_ndarray()[0])
             self._given += part.samples
 
     def __call__(self, frame: av.AudioFrame) -> Iterator[Sound]:
@@ -159,7 +162,7 @@ class _Resampler:
         time = expected if frame.time is None else frame.time
         if form != self._form or abs(time - expected) > _SOUND_SLACK:
             yield from self.flush()
-            self._resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE)
+            self._resampler = av.AudioResampler("s16", "mono", self._rate)
             self._form, self._start, self._taken, self._given = form, time, 0, 0
         self._taken += frame.samples / frame.rate
         frame.pts = None
@@ -176,9 +179,20 @@ def read_sound(path: Path) -> Iterator[Sound]:
 
 
 class Recording:
-    """A file or a live source. Iterating gives its frames, and its sound if asked for."""
+    """A file or a live source. Iterating gives its frames, and its sound if asked for.
 
-    def __init__(self, source: Path | str, *, sound: bool = False) -> None:
+    `rate` is the sound's. Without `pictures`, frames only keep the clock, and have no pixels.
+    """
+
+    def __init__(
+        self,
+        source: Path | str,
+        *,
+        sound: bool = False,
+        rate: int = SAMPLE_RATE,
+        pictures: bool = True,
+    ) -> None:
+        self._sound_rate, self._pictures = rate, pictures
         self._container = _open(source)
         try:
             self._video = _video_stream(self._container, source)
@@ -199,7 +213,7 @@ class Recording:
 
     def __iter__(self) -> Iterator[Frame | Sound]:
         converter = VideoReformatter()
-        resampler = _Resampler()
+        resampler = _Resampler(self._sound_rate)
         size = self._size()
         period = 1 / self.fps
         origin, time = None, -period
@@ -216,11 +230,13 @@ class Recording:
                         )  # the first frame, or a clock that went back
                     known = None if stated is None or origin is None else stated - origin
                     time = time + period if known is None else max(known, time + 1e-4)
-                    if frame is None:
+                    if frame is None or not self._pictures:
                         yield Frame(time, None)
-                        continue
-                    rgb = converter.reformat(frame, *size, "rgb24", interpolation="AREA", threads=1)
-                    yield Frame(time, _upright(rgb.to_ndarray(), frame))
+                    else:
+                        rgb = converter.reformat(
+                            frame, *size, "rgb24", interpolation="AREA", threads=1
+                        )
+                        yield Frame(time, _upright(rgb.to_ndarray(), frame))
                 while waiting and origin is not None:
                     sound = waiting.pop(0)
                     yield Sound(sound.time - origin, sound.samples)

@@ -7,13 +7,21 @@ import pkgutil
 from dataclasses import dataclass
 from typing import Any
 
-from mood_pkg.config.settings import BACKBONES
+from mood_pkg.config.settings import BACKBONES, Network
 
-# The `Task` that learns each kind of label.
-TARGETS = {"mood": "mood_pkg.training.mood:MoodTask"}
 
-# Functions (index, compute, stage_dir) that give a feed of batches.
-INPUTS = {"face": "mood_pkg.training.feed:open_feed"}
+@dataclass(frozen=True)
+class Target:
+    """The `Task`s that learn one kind of label."""
+
+    from_pixels: str
+    from_features: str  # of a frozen backbone
+
+
+TARGETS = {"mood": Target("mood_pkg.training.mood:MoodTask", "mood_pkg.training.probe:ProbeTask")}
+
+# The encoders whose features each choice reads.
+INPUTS = {"face": ("face",), "voice": ("voice",), "both": ("face", "voice")}
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,11 @@ def backbones() -> dict[str, Backbone]:
         name: Backbone("mood_pkg.models.resnet3d:ResNet3d", cost=sum(blocks) / 8)
         for name, (blocks, _) in BACKBONES.items()
     }
+
+
+def is_frozen(network: Network) -> bool:
+    """Any backbone that is not listed here is a pretrained timm model."""
+    return network.backbone not in backbones()
 
 
 @dataclass(frozen=True)

@@ -3,49 +3,31 @@
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from mood_pkg.errors import UserError
-from mood_pkg.files import atomic
+from mood_pkg.config.settings import CROP_SIZE
 from mood_pkg.models.emofan import EmoFAN
+from mood_pkg.models.face_encoder import create_timm_model
 from mood_pkg.models.heads import Head
 
 EMBEDDING = 256
-
-
-def _timm_model(name: str, *, pretrained: bool) -> nn.Module:
-    import timm  # slow to import, and the other encoders do without
-
-    try:
-        return timm.create_model(name, pretrained=pretrained, num_classes=0)
-    except (RuntimeError, OSError) as error:
-        raise UserError(f"siamese.encoder: timm could not load {name!r}: {error}") from None
-
-
-def fetch_encoder(out: Path, name: str) -> None:
-    """Download a timm model's weights, for compute nodes that are offline."""
-    with atomic(out) as partial:
-        save_file(_timm_model(name, pretrained=True).state_dict(), partial)
 
 
 class TimmEncoder(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, size: int, published: Path | None) -> None:
         super().__init__()
-        self.body = _timm_model(name, pretrained=False)
-        self.project = nn.Linear(self.body.head_hidden_size, EMBEDDING)  # type: ignore[arg-type]
+        source = str(published.absolute()) if published else name
+        self.body = create_timm_model(source, size, pretrained=bool(published))
+        self.project = nn.Linear(self.body.head_hidden_size, EMBEDDING)
         for statistic in ("mean", "std"):
-            values = self.body.pretrained_cfg[statistic]  # type: ignore[index]
+            values = self.body.pretrained_cfg[statistic]
             self.register_buffer(statistic, torch.tensor(values).view(3, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
         return self.project(self.body((images - self.mean) / self.std))
-
-    def load_published(self, path: Path) -> None:
-        self.body.load_state_dict(load_file(path))
 
 
 def _small_encoder() -> nn.Module:
@@ -72,14 +54,17 @@ class PairHead(Head):
 
 
 class SiameseNet(nn.Module):
-    def __init__(self, encoder: str, dropout: float = 0, published: Path | None = None) -> None:
+    def __init__(
+        self, encoder: str, size: int = CROP_SIZE, dropout: float = 0, published: Path | None = None
+    ) -> None:
         super().__init__()
         if encoder == "small":
             self.encoder = _small_encoder()
-        else:
-            pretrained = EmoFAN() if encoder == "emofan" else TimmEncoder(encoder)
+        elif encoder == "emofan":
+            self.encoder = emofan = EmoFAN()
             if published:
-                pretrained.load_published(published)
-            self.encoder = pretrained
+                emofan.load_published(published)
+        else:
+            self.encoder = TimmEncoder(encoder, size, published)
         self.encoder.to(memory_format=torch.channels_last)
         self.head = PairHead(dropout)

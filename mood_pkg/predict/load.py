@@ -16,7 +16,7 @@ from mood_pkg.predict.base import Model
 def _migrated(about: dict[str, Any]) -> dict[str, Any]:
     """A `model.json` of an earlier format, in today's."""
     if about["format"] == 1:  # its mood model was trained on whole steps, at any n and t
-        about = about | {"format": 2}
+        about = about | {"format": 2, "encoders": {}}
         if about["kind"] == "mood":
             about["offsets"] = whole_step_offsets(about["clips"]["n"], about["clips"]["t"])
     return about

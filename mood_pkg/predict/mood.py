@@ -1,46 +1,29 @@
 """A mood for each person in a recording."""
 
+import tempfile
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-import torch
 from safetensors.torch import load_file
-from torch import Tensor, nn
 
-from mood_pkg.config.settings import CROP_SIZE, Clips, Network
-from mood_pkg.labels.clips import timeline, usable_frames, windows
+from mood_pkg.config.settings import CROP_SIZE, Clips
+from mood_pkg.corpora.tracks import Track
+from mood_pkg.labels.clips import Windows
+from mood_pkg.labels.index import clips_of, seconds_of
 from mood_pkg.media.images import resize
 from mood_pkg.media.tracking import Person, Tracker
-from mood_pkg.media.video import Frame, Recording
-from mood_pkg.models.mood import MoodNet, to_input
+from mood_pkg.media.video import Recording
 from mood_pkg.models.siamese import SiameseNet
+from mood_pkg.models.voice_encoder import SAMPLE_RATE
 from mood_pkg.predict.base import THUMBNAILS, Model, OnFrame, Prediction, counted
+from mood_pkg.predict.classifiers import FeatureClassifier, PersonClips, PixelClassifier, Seen
 from mood_pkg.sampling import spread
-from mood_pkg.store.ingest import Spool, follow, read_ahead, spooling
+from mood_pkg.store.ingest import Spool, follow, read_ahead, spool_sound, spooling
 from mood_pkg.training.delta import embed_all, label_pairs
 from mood_pkg.training.device import choose
-
-_BATCH = 32
-
-
-class Calibrated(nn.Module):
-    """uint8 clips to calibrated and to raw probabilities."""
-
-    bias: Tensor
-
-    def __init__(self, about: dict[str, Any], weights: Path) -> None:
-        super().__init__()
-        network, classes = Network(**about["network"]), len(about["classes"])
-        self.net = MoodNet.from_weights(weights, network, about["clips"]["n"], classes)
-        self.temperature = about["calibration"]["temperature"]
-        self.register_buffer("bias", torch.tensor(about["calibration"]["bias"]))
-        self.eval().requires_grad_(False)
-
-    def forward(self, clips: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.net(to_input(clips))[0]
-        return (logits / self.temperature + self.bias).softmax(1), logits.softmax(1)
+from mood_pkg.training.encode import sound_bins
 
 
 class MoodModel(Model):
@@ -53,15 +36,19 @@ class MoodModel(Model):
         self.classes: list[str] = about["classes"]
         self._calibrated = [f"p_{name}" for name in self.classes]
         self._raw = [f"raw_{name}" for name in self.classes]
-        self.network = Calibrated(about, folder / "weights.safetensors").to(self.compute.device)
+        self.hears = "voice" in about["encoders"]
+        kind = FeatureClassifier if about["encoders"] else PixelClassifier
+        self.classifier = kind(folder, about, self.compute)
         self.siamese = None
         if about["siamese"]:
-            self.siamese = SiameseNet(about["siamese"]["encoder"]).eval()
+            self.siamese = SiameseNet(about["siamese"]["encoder"], about["siamese"]["size"]).eval()
             self.siamese.load_state_dict(load_file(folder / "siamese.safetensors"))
             self.siamese.encoder.to(self.compute.device)
 
     def _rate_to_use(self, fps: float) -> float | None:
         """A clip must last about as long as those that the model was trained on."""
+        if self.clips.whole:
+            return None
         if self.about["fps"] or not self.about["rates"]:
             return cast(float | None, self.about["fps"])
         lowest, usual, highest = self.about["rates"]
@@ -81,18 +68,17 @@ class MoodModel(Model):
         return seen[later[~similar]]
 
     def _clips_of(
-        self, spool: Spool, rows: np.ndarray, line: np.ndarray, times: np.ndarray
-    ) -> pd.DataFrame:
-        frames = np.asarray(spool.frames)[rows]
-        found = windows(
-            line, usable_frames(len(times), frames, None), self.clips, self.about["offsets"]
-        )
-        clips = rows[np.searchsorted(frames, found.frames)]
-        probabilities = np.empty((len(found.starts), 2 * len(self.classes)))
-        for start in range(0, len(clips), _BATCH):
-            with self.compute.autocast():
-                both = self.network(self.compute.send(spool.read(clips[start : start + _BATCH])))
-            probabilities[start : start + _BATCH] = torch.cat(both, 1).cpu().numpy()
+        self, seen: Seen, rows: np.ndarray, rate: float | None, *, heard: bool
+    ) -> PersonClips:
+        """Cut as a study cuts a track's. `rows` are the person's, in the spool."""
+        faces, times = np.asarray(seen.spool.frames)[rows], np.asarray(seen.spool.times)
+        track = Track("", seen.video, "", "", "", fps=seen.fps, uses_voice=heard)
+        track.faces, track.times, track.source_frames = faces, times, len(times)
+        found = clips_of(track, self.clips, rate, self.about["offsets"])
+        spooled = rows[np.searchsorted(faces, found.frames)] if found.show_face else None
+        return PersonClips(found, spooled, seconds_of(found, self.clips, times) if heard else None)
+
+    def _table(self, found: Windows, probabilities: np.ndarray, times: np.ndarray) -> pd.DataFrame:
         table = pd.DataFrame(probabilities.round(7), columns=self._calibrated + self._raw)
         table["start"] = found.starts
         table["mood"] = np.array(self.classes)[probabilities[:, : len(self.classes)].argmax(1)]
@@ -123,25 +109,52 @@ class MoodModel(Model):
             )
         return face | {"emotion_changes": None if changes is None else changes.round(3).tolist()}
 
+    def _notes(self, rate: float | None, people: list[Person], *, heard: bool) -> list[str]:
+        notes = [f"Clips are cut at {rate:.3g} frames a second, the model's rate."] if rate else []
+        if self.hears and not heard:
+            notes.append("The recording has no sound, so only faces are used.")
+        elif heard and len(people) > 1:
+            notes.append(
+                "The voice is taken to be person 1's; the others are judged by face alone."
+            )
+        elif heard and not people[0].frames:
+            notes.append("No face was found, so only the voice is used.")
+        if self.siamese is None:
+            notes.append(
+                "The study had no Siamese network, so moments of emotion change are not given."
+            )
+        return notes
+
     def predict(self, video: Path | str, on_frame: OnFrame | None = None) -> Prediction:
         size = self.about["size"]
-        tracker = Tracker(self.detector, self.about["template"], self.about["size"])
-        recording = Recording(Path(video))
+        tracker = Tracker(self.detector, self.about["template"], size)
+        recording = Recording(Path(video), sound=self.hears, rate=SAMPLE_RATE)
         rate, every = self._rate_to_use(recording.fps), max(1, round(recording.fps))
-        frames = (x for x in read_ahead(recording) if isinstance(x, Frame))
         faces, tables, thumbnails = [], [], {}
-        with spooling(None, size) as spool, spooling(None, CROP_SIZE) as samples:
+        with (
+            spooling(None, size) as spool,
+            spooling(None, CROP_SIZE) as samples,
+            tempfile.TemporaryFile() as sound,
+        ):
+            frames = spool_sound(read_ahead(recording), sound, SAMPLE_RATE)
             for sighting in follow(
                 counted(frames, recording.declared_frames, on_frame), spool, tracker
             ):
                 if sighting.frame % every == 0:
                     samples.add(sighting.frame, sighting.crop, sighting.trail.id)
-            times = np.asarray(spool.times)
-            line = timeline(len(times), times, recording.fps, rate)
-            for number, person in enumerate(tracker.people(), 1):
-                rows = spool.rows_of(person.trails)
+            times, heard = np.asarray(spool.times), sound_bins(sound) > 0
+            seen, people = Seen(Path(video), recording.fps, spool, sound), tracker.people()
+            if heard and not people:
+                people = [Person(trails=(), frames=0, presence=0)]
+            # As in a study, the voice goes with the person who is seen longest and largest.
+            clips = [
+                self._clips_of(seen, spool.rows_of(x.trails), rate, heard=heard and x is people[0])
+                for x in people
+            ]
+            answers = zip(people, clips, self.classifier.classify(seen, clips), strict=True)
+            for number, (person, own, probabilities) in enumerate(answers, 1):
                 sampled = samples.rows_of(person.trails)
-                table = self._clips_of(spool, rows, line, times)
+                table = self._table(own.windows, probabilities, times)
                 changes = self._changes(samples, sampled, times)
                 if changes is not None:
                     before, until = (
@@ -151,18 +164,15 @@ class MoodModel(Model):
                     table["emotion_changes"] = until - before
                 tables.append(table.assign(face=number))
                 faces.append(self._describe(number, person, table, changes))
-                source, shown = (samples, sampled) if len(sampled) else (spool, rows[:1])
+                source, shown = samples, sampled
+                if not len(sampled):
+                    source, shown = spool, spool.rows_of(person.trails)[:1]
                 thumbnails[number] = [
                     (times[source.frames[x]], source.read(x))
                     for x in shown[spread(len(shown), THUMBNAILS)]
                 ]
-        notes = [f"Clips are cut at {rate:.3g} frames a second, the model's rate."] if rate else []
-        if self.siamese is None:
-            notes.append(
-                "The study had no Siamese network, so moments of emotion change are not given."
-            )
         columns = ["face", "start", "start_seconds", "end_seconds", "mood"]
         columns += [*self._calibrated, *self._raw, "emotion_changes"]
         table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
-        table = table.reindex(columns=columns)
+        table, notes = table.reindex(columns=columns), self._notes(rate, people, heard=heard)
         return self._prediction(Path(video), times, recording, faces, table, thumbnails, notes)

@@ -8,6 +8,7 @@ import torch
 
 from mood_pkg import files
 from mood_pkg.errors import UserError
+from mood_pkg.predict.classifiers import PixelClassifier
 from mood_pkg.predict.load import open_model
 from mood_pkg.predict.mood import MoodModel
 
@@ -17,12 +18,14 @@ def export_onnx(folder: Path, out: Path) -> MoodModel:
     model = open_model(folder, "cpu", "fp32")
     if not isinstance(model, MoodModel):
         raise UserError(f"{folder} is a valence model, and only a mood model exports to ONNX.")
+    if not isinstance(model.classifier, PixelClassifier):
+        raise UserError(f"{folder} has a pretrained backbone, and those do not export to ONNX.")
     size = model.about["size"]
     example = torch.zeros(2, model.clips.n, size, size, 3, dtype=torch.uint8)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         program = torch.onnx.export(
-            model.network,
+            model.classifier.network,
             (example,),
             input_names=["clips"],
             output_names=["probabilities", "raw_probabilities"],

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mood_pkg.evaluation.headline import in_words
 from mood_pkg.evaluation.render import score
 
 Record = dict[str, Any]
@@ -102,9 +103,14 @@ def _valence(table: Record) -> str:
     )
 
 
-def finding(tables: dict[str, Record]) -> list[str]:
+def finding(tables: dict[str, Record], headline: Record | None = None) -> list[str]:
     control = tables.get("controls", {}).get("over_shuffled")
     found = _mood(tables["models"], control) if "models" in tables else []
+    if headline and headline["metric"] == "weighted_f1":
+        found.insert(
+            1,
+            f"The model that validation chooses ({headline['model']}) has a {in_words(headline)}.",
+        )
     if control:
         gain = _gain(control, "the same model with Δ shuffled among the clips")
         found.append(f"Does Δ inform, or only regularise? {control['model']} scores {gain}")

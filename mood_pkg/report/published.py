@@ -39,6 +39,7 @@ _THEIRS: dict[str, Any] = {
         "clips.n": 5,
         "clips.t": 100,
         "clips.s": 10,
+        "clips.whole": False,
         "data.size": 64,
         "data.fps": None,
         "data.folds": None,

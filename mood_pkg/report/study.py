@@ -13,8 +13,8 @@ from mood_pkg import __version__, files
 from mood_pkg.config.schema import Siamese
 from mood_pkg.engine.paths import Address
 from mood_pkg.engine.receipts import Receipt
-from mood_pkg.evaluation.render import SYNTHETIC, score
-from mood_pkg.evaluation.tables import SIGNS, STUDENT_AXES, shown, span
+from mood_pkg.evaluation.render import SYNTHETIC, score, span
+from mood_pkg.evaluation.tables import SIGNS, STUDENT_AXES, shown
 from mood_pkg.media.images import encode
 from mood_pkg.report.finding import about_delta, finding, gains_in
 from mood_pkg.report.page import data_url, render
@@ -221,7 +221,7 @@ def write_report(
         "study.html",
         title=f"{title} (synthetic)" if synthetic else title,
         synthetic=SYNTHETIC if synthetic else None,
-        finding=finding(all_tables),
+        finding=finding(all_tables, about_data.get("headline")),
         shared_notes=[note for note in shared if note != SYNTHETIC],
         tables=[_table_view(name, x, said, summary, flat) for name, x in all_tables.items()],
         sections=[{"title": title, "plots": plots} for title, plots in sections.items() if plots],

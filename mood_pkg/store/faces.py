@@ -8,6 +8,7 @@ import numpy as np
 
 from mood_pkg.config.settings import Template
 from mood_pkg.corpora.faces import FaceImage, check_classes, find_faces
+from mood_pkg.digests import digest
 from mood_pkg.errors import Severity, SourceChanged, stop_on
 from mood_pkg.media.images import align, read_image, resize
 from mood_pkg.store import hdf5
@@ -36,15 +37,25 @@ def write_faces(
     classes = sorted({image.expression for image in faces.images})
     kept: list[FaceImage] = []
     with hdf5.writing(out) as file:
-        # Rows beyond the labels stay unused, one for each corrupt image.
+        # Rows beyond the labels stay unused, one for each image that is left out.
         pixels = file.create_dataset("pixels", (len(faces.images), size, size, 3), np.uint8)
-        loaded = in_threads(lambda image: load_face(image, template, size), faces.images)
-        for image, rgb in zip(faces.images, loaded, strict=True):
+        images = sorted(faces.images, key=lambda image: image.test)
+        loaded = in_threads(lambda image: load_face(image, template, size), images)
+        trained_on: set[str] = set()
+        repeats = 0
+        for image, rgb in zip(images, loaded, strict=True):
             if rgb is None:
                 faces.report(Severity.LEFT_OUT, image.path, "is not a readable picture.")
+            elif image.test and digest(rgb) in trained_on:
+                repeats += 1
             else:
                 pixels[len(kept)] = rgb
                 kept.append(image)
+                if not image.test:
+                    trained_on.add(digest(rgb))
+        if repeats:
+            what = f"{repeats:,} test images repeat training ones, and would flatter the network."
+            faces.report(Severity.LEFT_OUT, root.name, what)
         train, test = (Counter(x.expression for x in kept if x.test == side) for side in (0, 1))
         check_classes(faces, train, test)
         stop_on(faces.problems)

@@ -18,14 +18,14 @@ import h5py
 import numpy as np
 
 from mood_pkg import digests
-from mood_pkg.config.settings import Template
+from mood_pkg.config.settings import CROP_SIZE, Template
 from mood_pkg.corpora.contents import check_unchanged
 from mood_pkg.corpora.tracks import Source
 from mood_pkg.media.crops import list_crops
 from mood_pkg.media.detector import Detector
 from mood_pkg.media.images import align, grey_face, job_threads, read_image, resize
 from mood_pkg.media.tracking import Sighting, Tracker
-from mood_pkg.media.video import Frame, read_video
+from mood_pkg.media.video import Frame, Sound, read_video
 from mood_pkg.store import hdf5
 from mood_pkg.store.shards import StoredTrack
 
@@ -102,6 +102,17 @@ def read_ahead(items: Iterable[T], depth: int = 4) -> Iterator[T]:
             yield cast(T, item)
 
 
+def spool_sound(events: Iterable[Frame | Sound], file: IO[bytes], rate: int) -> Iterator[Frame]:
+    """Write the sound where its time says, and pass the frames on."""
+    for event in events:
+        if isinstance(event, Frame):
+            yield event
+        else:
+            start = round(event.time * rate)
+            file.seek(2 * max(0, start))
+            file.write(event.samples[max(0, -start) :].tobytes())
+
+
 def follow(frames: Iterable[Frame], spool: Spool, tracker: Tracker) -> Iterator[Sighting]:
     """Spool every face of a video, and pass each on."""
 
@@ -168,6 +179,21 @@ def write_shard(
             log.info("%s: %d faces", source.name, rows)
 
 
+def realign(
+    video: Path, frames: np.ndarray, landmarks: np.ndarray, template: Template, size: int
+) -> Iterator[np.ndarray]:
+    """The face at each of these landmarks, in its frame. Frames may repeat, but never go back."""
+    wanted = deque(zip(frames.tolist(), landmarks, strict=True))
+    for number, frame in enumerate(read_video(video) if wanted else ()):
+        while wanted and wanted[0][0] == number and frame.rgb is not None:
+            # A small face is shrunk from the usual crop, as a shard's is.
+            yield resize(
+                align(frame.rgb, wanted.popleft()[1], template, max(size, CROP_SIZE)), size
+            )
+        if not wanted:
+            break
+
+
 def reread(
     source: Source, stored: StoredTrack, rows: np.ndarray, template: Template, size: int
 ) -> Iterator[np.ndarray]:
@@ -182,7 +208,4 @@ def reread(
             yield image
     elif len(rows):
         check_unchanged(source, digests.stamp(source.path))
-        row_of = dict(zip(wanted.tolist(), rows.tolist(), strict=True))
-        for number, frame in enumerate(read_video(source.path)):
-            if number in row_of and frame.rgb is not None:
-                yield resize(align(frame.rgb, stored.landmarks[row_of[number]], template), size)
+        yield from realign(source.path, wanted, stored.landmarks[rows], template, size)

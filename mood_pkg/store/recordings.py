@@ -1,9 +1,8 @@
 """Shards of recordings: grey faces as in any shard, and each recording's sound beside them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
@@ -15,9 +14,9 @@ from mood_pkg.corpora.tracks import TICK, Source
 from mood_pkg.errors import InputError
 from mood_pkg.media.detector import Detector
 from mood_pkg.media.tracking import Tracker
-from mood_pkg.media.video import SAMPLE_RATE, Frame, Recording, Sound, read_sound
+from mood_pkg.media.video import SAMPLE_RATE, Frame, Recording, read_sound
 from mood_pkg.store import hdf5
-from mood_pkg.store.ingest import Spool, follow_subject, spooling
+from mood_pkg.store.ingest import Spool, follow_subject, spool_sound, spooling
 from mood_pkg.store.shards import StoredTrack
 
 # A frame's sound is its own 40 ms and the 20 ms before.
@@ -70,17 +69,6 @@ def open_recordings(paths: list[Path]) -> dict[str, StoredRecording]:
     return recordings
 
 
-def _spool_sound(events: Iterable[Frame | Sound], file: IO[bytes]) -> Iterator[Frame]:
-    """Write the sound where its time says, and pass the frames on."""
-    for event in events:
-        if isinstance(event, Frame):
-            yield event
-        else:
-            start = round(event.time * SAMPLE_RATE)
-            file.seek(2 * max(0, start))
-            file.write(event.samples[max(0, -start) :].tobytes())
-
-
 def _spool_whole(frames: Iterable[Frame], spool: Spool) -> tuple[tuple[int], int]:
     for number, frame in enumerate(frames):
         spool.times.append(frame.time)
@@ -109,13 +97,15 @@ def write_recordings(
             video, group = source.video, hdf5.add_track(file, source.video.name)
             check_unchanged(video, digests.stamp(video.path, *video.companions))
             with spooling(out.parent, size, grey=True) as spool, spooling(out.parent, 0) as sound:
-                frames = _spool_sound(Recording(video.path, sound=not source.sound), sound.file)
+                frames = spool_sound(
+                    Recording(video.path, sound=not source.sound), sound.file, SAMPLE_RATE
+                )
                 if finder:
                     trails, people = follow_subject(frames, spool, Tracker(finder, template, size))
                 else:
                     trails, people = _spool_whole(frames, spool)
                 if source.sound:
-                    list(_spool_sound(read_sound(source.sound), sound.file))
+                    list(spool_sound(read_sound(source.sound), sound.file, SAMPLE_RATE))
                 if source.timing:
                     _retime(spool, source.timing)
                 if not spool.store(group, trails, people):

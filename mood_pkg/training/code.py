@@ -8,7 +8,13 @@ from pathlib import Path
 from mood_pkg.digests import digest
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_MODULES = "training/*.py", "models/*.py", "store/shards.py", "evaluation/scores.py"
+_MODULES = (
+    "training/*.py",
+    "models/*.py",
+    "store/shards.py",
+    "store/features.py",
+    "evaluation/scores.py",
+)
 
 
 def _statements(path: Path) -> str:

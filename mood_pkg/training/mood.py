@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from mood_pkg.config.settings import Run
 from mood_pkg.evaluation import scores
@@ -24,7 +23,10 @@ _EFFICIENT_BATCH = 128
 
 
 class Labels:
-    """Every clip's class on the device, with the loss weights that the training clips give."""
+    """Every clip's class on the device, with the loss weights that the training clips give.
+
+    A clip without a face has no Δ, which is written as -1.
+    """
 
     def __init__(
         self, labels: np.ndarray, classes: int, train: np.ndarray, run: Run, compute: Compute
@@ -32,10 +34,27 @@ class Labels:
         self.values = compute.send(labels.astype(np.int64))
         self.weights = None
         if run.training.class_weights:
-            self.weights = compute.send(class_weights(labels[train], classes))
+            self.weights = compute.send(class_weights(labels[train][labels[train] >= 0], classes))
 
     def beside(self, logits: Tensor, ids: Tensor) -> Answers:
         return Answers(logits, self.values[ids], self.weights)
+
+
+def chance_of(index: Index, ids: np.ndarray) -> float:
+    """The balanced accuracy that guessing rarely exceeds on these clips."""
+    first_clips = ids[np.unique(index.track[ids], return_index=True)[1]]
+    return scores.chance_bound(np.bincount(index.mood[first_clips]))
+
+
+def validation_scores(logits: Tensor, target: Labels, ids: np.ndarray) -> dict[str, float]:
+    answers = target.beside(logits, torch.from_numpy(ids).to(logits.device))
+    true, predicted = answers.labels.cpu().numpy(), logits.argmax(1).cpu().numpy()
+    matrix = scores.confusion(true, predicted, logits.shape[1])
+    return {
+        "validation_loss": answers.cross_entropy().item(),
+        "validation_f1": float(scores.weighted_f1(matrix)),
+        "validation_balanced_accuracy": scores.balanced_accuracy(matrix),
+    }
 
 
 class MoodTask:
@@ -67,9 +86,7 @@ class MoodTask:
         self.target = Labels(index.mood, classes, train, run, compute)
         self.delta = None if delta is None else Labels(delta, DELTA_CLASSES, train, run, compute)
 
-        validation = self.ids["validation"]
-        first_clips = validation[np.unique(index.track[validation], return_index=True)[1]]
-        self.chance = scores.chance_bound(np.bincount(index.mood[first_clips]))
+        self.chance = chance_of(index, self.ids["validation"]) if len(self.ids["validation"]) else 1
 
         torch.manual_seed(run.seed)
         net = MoodNet(run.network, run.clips.n, classes, with_delta=delta is not None)
@@ -114,17 +131,15 @@ class MoodTask:
         with self.compute.autocast():
             return torch.cat([self.model(to_input(pixels))[0] for _, pixels in batches])
 
-    def confusion(self, split: str, logits: Tensor) -> np.ndarray:
-        true, predicted = self.index.mood[self.ids[split]], logits.argmax(1).cpu().numpy()
-        return scores.confusion(true, predicted, len(self.index.classes))
+    def for_students(self) -> Tensor | None:
+        """With augmentation, a student runs its teacher at every step instead."""
+        return None if self.run.training.augment else self.logits("train")
+
+    def trained(self) -> nn.Module:
+        return self.model
 
     def validate(self) -> dict[str, float]:
         self.settle()
-        logits = self.logits("validation")
-        labels = self.target.values[self.compute.send(self.ids["validation"])]
-        matrix = self.confusion("validation", logits)
-        return {
-            "validation_loss": F.cross_entropy(logits, labels, self.target.weights).item(),
-            "validation_f1": float(scores.weighted_f1(matrix)),
-            "validation_balanced_accuracy": scores.balanced_accuracy(matrix),
-        }
+        if not len(self.ids["validation"]):  # it is being refitted on everybody
+            return {}
+        return validation_scores(self.logits("validation"), self.target, self.ids["validation"])

@@ -19,7 +19,7 @@ class Answers:
     weights: Tensor | None
 
     def cross_entropy(self) -> Tensor:
-        return F.cross_entropy(self.logits, self.labels, self.weights)
+        return F.cross_entropy(self.logits, self.labels, self.weights, ignore_index=-1)
 
 
 @dataclass(frozen=True)

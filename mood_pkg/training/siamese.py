@@ -73,7 +73,7 @@ class SiameseTask:
         self.steps = max(1, len(train) // recipe.batch_size)
         self.draw, self.balanced = ByClass(labels[train]), recipe.recipe == "balanced"
         torch.manual_seed(recipe.seed)
-        self.net = SiameseNet(recipe.encoder, recipe.dropout, published)
+        self.net = SiameseNet(recipe.encoder, recipe.size, recipe.dropout, published)
         self.expression = nn.Linear(EMBEDDING, labels.max() + 1)
         parts = {"siamese": self.net, "expression": self.expression}
         self.model: nn.Module = nn.ModuleDict(parts).to(compute.device)

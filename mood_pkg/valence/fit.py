@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 
 from mood_pkg import files
 from mood_pkg.config.schema import SvrSearch
+from mood_pkg.corpora.layout import fold
 from mood_pkg.corpora.tracks import TICK
 from mood_pkg.evaluation import scores
 from mood_pkg.labels.rated import Rated, load_rated
@@ -206,7 +207,12 @@ def write_fit(
         for track, mask in masks.items()
         if mask.any()
     }
+    subject_of = {x.name: fold(x.subject) for x in features.rated}
+    by_subject: dict[str, np.ndarray] = {}
+    for track, own in sums.items():
+        by_subject[subject_of[track]] = by_subject.get(subject_of[track], 0) + own
     record |= {
+        "moments": by_subject,
         "synthetic": synthetic,
         "settings": settings,
         "pooled": scores.agreement(np.sum(list(sums.values()), axis=0)),

@@ -1,0 +1,78 @@
+"""A study's one score: that of choosing a model by validation, on people whom it never saw."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from mood_pkg import files
+from mood_pkg.evaluation import scores
+from mood_pkg.evaluation.cells import gather_evidence, number_subjects
+from mood_pkg.evaluation.choice import best_in_each_fold
+from mood_pkg.evaluation.intervals import interval
+from mood_pkg.evaluation.render import score
+
+HEADLINE = "headline.json"
+_METRICS = {"weighted_f1": "weighted F1", "ccc": "CCC"}
+
+
+def write_headline(
+    out: Path,
+    candidates: list[list[Path]],
+    labels: Path,
+    unit: Literal["recording", "clip"],
+    synthetic: bool,
+) -> None:
+    evidence = gather_evidence(best_in_each_fold(candidates), number_subjects(labels))
+    sums = evidence.tracks if unit == "recording" else evidence.clips
+    totals = sums.sum(1)
+    low, high = interval(sums) or (None, None)
+    headline = {
+        "model": " or ".join(sorted({record["model"] for record in evidence.records})),
+        "unit": unit,
+        "metric": "weighted_f1",
+        "score": scores.weighted_f1(totals).mean(),
+        "low": low,
+        "high": high,
+        "baseline": max(scores.majority_f1(totals[0]), scores.guessing_f1(totals[0])),
+        "subjects": sums.shape[1],
+        "count": totals[0].sum(),
+        "seeds": len(sums),
+        "centred": evidence.records[0]["settings"]["network"]["centre"],
+        "synthetic": synthetic,
+    }
+    files.write_record(out / HEADLINE, headline)
+
+
+def write_valence_headline(out: Path, fit: Path, model: str, synthetic: bool) -> None:
+    """Of the exported regressor for face and voice, whose delay the training subjects chose."""
+    record = files.read_json(next(fit.glob("[!.]*.json")))
+    sums = np.array([list(record["moments"].values())])
+    low, high = interval(sums, metric=scores.CCC) or (None, None)
+    headline = {
+        "model": model,
+        "unit": "clip",
+        "metric": "ccc",
+        "score": record["pooled"]["ccc"],
+        "low": low,
+        "high": high,
+        "baseline": 0,
+        "subjects": sums.shape[1],
+        "count": int(sums[..., 0].sum()),
+        "seeds": 1,
+        "centred": False,
+        "synthetic": synthetic,
+    }
+    files.write_record(out / HEADLINE, headline)
+
+
+def in_words(headline: dict[str, Any]) -> str:
+    words = f"{_METRICS[headline['metric']]} {score(headline['score'])}"
+    if headline["low"] is not None:
+        words += f" (95% interval {score(headline['low'])} to {score(headline['high'])})"
+    unit = "frame" if headline["metric"] == "ccc" else headline["unit"]
+    words += f" over {headline['count']:,} {unit}s of {headline['subjects']:,} unseen subjects"
+    if headline["centred"]:
+        words += ", each centred on their own mean"
+    words += f"; without looking at them, {score(headline['baseline'])}"
+    return f"{words} (synthetic)" if headline["synthetic"] else words

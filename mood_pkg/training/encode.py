@@ -1,0 +1,100 @@
+"""Frozen encoders on faces and on sound, for a study and for a model's predictions alike."""
+
+import itertools
+import math
+import tempfile
+from collections import deque
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import torch
+
+from mood_pkg import digests
+from mood_pkg.config.settings import Clips, Precision, Template
+from mood_pkg.corpora.contents import check_unchanged
+from mood_pkg.corpora.tracks import Source
+from mood_pkg.media.video import Recording
+from mood_pkg.models.face_encoder import FaceEncoder
+from mood_pkg.models.voice_encoder import SAMPLE_RATE, STATE_SAMPLES, VoiceEncoder
+from mood_pkg.store import hdf5
+from mood_pkg.store.features import BIN_SECONDS
+from mood_pkg.store.ingest import spool_sound
+from mood_pkg.training.device import Compute, choose
+from mood_pkg.training.frame_pass import FramePass
+
+_BIN_SAMPLES = round(BIN_SECONDS * SAMPLE_RATE)
+_BINS_AT_ONCE = round(30 / BIN_SECONDS)  # the most that Whisper takes
+
+
+def _stored(values: torch.Tensor) -> np.ndarray:
+    largest = torch.finfo(torch.float16).max
+    return values.clamp(-largest, largest).half().cpu().numpy()
+
+
+@torch.no_grad()
+def encode_faces(encoder: FaceEncoder, compute: Compute, faces: np.ndarray) -> np.ndarray:
+    with compute.autocast():
+        return _stored(encoder(compute.send(faces)))
+
+
+def sound_bins(sound: IO[bytes]) -> int:
+    """How many whole bins a spooled sound has. Nothing but silence counts as no sound."""
+    sound.seek(0)
+    is_silent = not any(block.strip(b"\0") for block in iter(partial(sound.read, 2**20), b""))
+    return 0 if is_silent else sound.seek(0, 2) // (2 * _BIN_SAMPLES)
+
+
+@torch.no_grad()
+def encode_voice(encoder: VoiceEncoder, compute: Compute, sound: IO[bytes], out: Any) -> None:
+    """Fill the array `out`, bins × 2 × features, in equal stretches of up to 30 s."""
+    stretches = math.ceil(len(out) / _BINS_AT_ONCE)
+    bounds = np.linspace(0, len(out), stretches + 1).round().astype(int)
+    sound.seek(0)
+    for start, end in itertools.pairwise(bounds.tolist()):
+        samples = np.frombuffer(sound.read(2 * _BIN_SAMPLES * (end - start)), np.int16)
+        prepared = encoder.prepare(samples).to(compute.device)
+        with compute.autocast():
+            states = encoder(prepared)
+        # wav2vec 2.0 gives one state fewer than Whisper; the last then counts twice.
+        places = torch.arange(len(samples) // STATE_SAMPLES).clamp(max=len(states) - 1)
+        by_bin = states[places].unflatten(0, (end - start, -1))
+        out[start:end] = _stored(torch.stack([by_bin.mean(1), by_bin.std(1, correction=0)], 1))
+
+
+def write_face_features(
+    out: Path,
+    device: str,
+    encoder: Path,
+    size: int | None,
+    precision: Precision,
+    shard: Path,
+    sources: list[Source],
+    rates: list[float | None],
+    fps: float | None,
+    template: Template,
+    settings: list[Clips],
+    earlier: list[Path],
+) -> None:
+    compute = choose(device, precision)
+    net = FaceEncoder(encoder, size).to(compute.device)
+    frames = FramePass(shard, sources, rates, fps, template, settings, earlier)
+    frames.write(out, partial(encode_faces, net, compute), net.size, compute, only_ends=False)
+
+
+def write_voice_features(
+    out: Path, device: str, encoder: Path, precision: Precision, sources: list[Source]
+) -> None:
+    compute = choose(device, precision)
+    net = VoiceEncoder(encoder).to(compute.device)
+    with hdf5.writing(out) as file:
+        for source in sources:
+            with tempfile.TemporaryFile(dir=out.parent) as sound:
+                if source.kind == "video":
+                    check_unchanged(source, digests.stamp(source.path))
+                    events = Recording(source.path, sound=True, rate=SAMPLE_RATE, pictures=False)
+                    deque(spool_sound(events, sound, SAMPLE_RATE), maxlen=0)
+                shape = sound_bins(sound), 2, net.features
+                bins = hdf5.add_track(file, source.name).create_dataset("bins", shape, np.float16)
+                encode_voice(net, compute, sound, bins)

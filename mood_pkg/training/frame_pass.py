@@ -1,0 +1,101 @@
+"""One pass of an encoder over the frames of a shard that clips need. Each is encoded only once."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mood_pkg import files
+from mood_pkg.config.settings import Clips, Template
+from mood_pkg.corpora.tracks import Source
+from mood_pkg.labels.clips import timeline, whole_clip
+from mood_pkg.store import hdf5
+from mood_pkg.store.features import read_vectors
+from mood_pkg.store.shards import StoredTrack, open_shards
+from mood_pkg.training.device import Compute
+
+
+def needed_rows(
+    stored: StoredTrack,
+    settings: list[Clips],
+    rate: float | None,
+    fps: float | None,
+    *,
+    only_ends: bool,
+) -> np.ndarray:
+    """The rows that clips sample. Ratings are ignored, so that an edit encodes nothing anew."""
+    if not len(stored.frames):
+        return np.zeros(0, int)
+    frames = int(stored.frames[-1]) + 1
+    row_of = np.full(frames, -1)
+    row_of[stored.frames] = np.arange(len(stored.frames))
+    line = row_of[timeline(frames, stored.times, rate, fps)]
+    needed = np.zeros(len(stored.frames), bool)
+    for clips in settings:
+        if clips.whole:
+            rows = row_of[whole_clip(stored.frames, clips.n).frames]
+        else:
+            starts = np.arange(0, len(line) - clips.offsets[-1], clips.s)
+            rows = line[starts[:, None] + np.array(clips.offsets)]
+        rows = rows[:, [0, -1]] if only_ends else rows
+        needed[rows[(rows >= 0).all(1)]] = True
+    return np.flatnonzero(needed)
+
+
+def in_batches(images: Iterable[np.ndarray], compute: Compute) -> Iterator[np.ndarray]:
+    images = iter(images)
+    for first in images:
+        # On a CPU, a batch is as many pixels as stay in the cache.
+        size = 128 if compute.device.type == "cuda" else max(1, 2**18 // len(first) ** 2)
+        yield np.stack([first, *itertools.islice(images, size - 1)])
+
+
+@dataclass(frozen=True)
+class FramePass:
+    """The encoder sees each face at its own size, aligned again from the corpus."""
+
+    shard: Path
+    sources: list[Source]
+    rates: list[float | None]
+    fps: float | None
+    template: Template
+    settings: list[Clips]
+    earlier: list[Path]  # stores of the same encoder and shard, whose vectors are copied
+
+    def write(
+        self,
+        out: Path,
+        encode: Callable[[np.ndarray], np.ndarray],
+        size: int,
+        compute: Compute,
+        *,
+        only_ends: bool,
+    ) -> None:
+        from mood_pkg.store.ingest import reread  # the rest of training runs without PyAV
+
+        stored = open_shards([self.shard])
+        known = [read_vectors([path]) for path in self.earlier]
+        example = encode(np.zeros((1, size, size, 3), np.uint8))
+        with hdf5.writing(out) as file:
+            file.attrs["settings"] = files.to_json(self.settings)
+            for source, rate in zip(self.sources, self.rates, strict=True):
+                track = stored[source.name]
+                rows = needed_rows(track, self.settings, rate, self.fps, only_ends=only_ends)
+                group = hdf5.add_track(file, source.name)
+                group["rows"] = rows
+                vectors = group.create_dataset(
+                    "vectors", (len(rows), example.shape[1]), example.dtype
+                )
+                is_new = np.ones(len(rows), bool)
+                for old_rows, old_vectors in (tracks[source.name] for tracks in known):
+                    _, here, there = np.intersect1d(rows, old_rows, return_indices=True)
+                    vectors[here], is_new[here] = old_vectors[there], False
+                places = np.flatnonzero(is_new)
+                group.attrs["embedded"] = len(places)
+                images = reread(source, track, rows[places], self.template, size)
+                for batch in in_batches(images, compute):
+                    vectors[places[: len(batch)]] = encode(batch)
+                    places = places[len(batch) :]
+                assert not len(places), "they were read for the shard, and have not changed"
