@@ -86,7 +86,8 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     real = np.sum(
         [
             _found(x)
-            for x in sorted(media().rglob("*"))
+            for folder in ("grid", "crema-d", "intel")
+            for x in sorted((media() / folder).rglob("*"))
             if x.suffix in (".mkv", ".gif", ".mp4", ".mpg", ".flv")
         ],
         0,

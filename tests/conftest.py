@@ -4,12 +4,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 from mood_pkg.corpora.synthetic.recola import write_recola
 from mood_pkg.corpora.synthetic.write import write_affectnet, write_affwild2
 from tests.helpers import BIN, ROOT, Study, install, run
 
+# As in a job. Threads only wait for each other on the tests' tiny tensors.
+torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150)
 settings.load_profile("seeded")
 

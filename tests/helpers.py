@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import site
 import subprocess
 import sys
@@ -82,6 +83,19 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new, 1))
 
 
+def signalled(task, step):
+    """The task, but it gets a SIGTERM in the middle of this step."""
+    rate = task.rate
+
+    def rate_with_signal(now):
+        if now == step:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return rate(now)
+
+    task.rate = rate_with_signal
+    return task
+
+
 def run_plan(plan, forced=()):
     """What Snakemake does with a plan, in this process. Gives the jobs that ran."""
     driver = Driver(plan, ["all"], forced, slots=lambda job: 1)
@@ -141,7 +155,7 @@ class Study:
 
     def to_do(self):
         """The heavy jobs that a run would do, by rule. Those of a batch count one by one."""
-        light = ("table", "summary", "agreement", "export", "html_report")
+        light = ("table", "summary", "agreement", "headline", "export", "html_report")
         with contextlib.chdir(self.folder):
             plan = make_plan()
             jobs = pending_jobs(plan.target("all"), Inventory(plan))

@@ -307,3 +307,11 @@ def test_folders_of_images(tmp_path):
     shutil.rmtree(tmp_path / "fer/test/SAD")
     with pytest.raises(UserError, match="test split needs two images each"):
         stored_faces(tmp_path, tmp_path / "faces.h5")
+
+
+def test_test_images_that_repeat_training_ones_are_dropped(tmp_path):
+    write_affectnet(tmp_path / "x", train=24, test=24)
+    for source in (tmp_path / "x/train_set").glob("*/3[._]*"):
+        shutil.copy(source, str(source).replace("train_set", "val_set"))
+    _, _, test, left_out = stored_faces(tmp_path / "x", tmp_path / "faces.h5", 32)
+    assert ((~test).sum(), test.sum()) == (24, 23) and "1 test images repeat" in left_out

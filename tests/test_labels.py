@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from mood_pkg.labels.clips import timeline, true_delta
 from mood_pkg.labels.index import clips_of
 from mood_pkg.labels.mood import mood_of
 from mood_pkg.store.shards import StoredTrack
-from mood_pkg.training.delta import needed_rows
+from mood_pkg.training.frame_pass import needed_rows
 from tests.helpers import DEFAULTS
 
 NEGATIVE, NEUTRAL, POSITIVE = range(3)
@@ -76,12 +77,37 @@ def test_clips_equal_brute_force(case):
     assert found.starts.tolist() == [frames[0] for frames in expected]
 
 
-@given(cases(), st.sampled_from([None, 10, 25, 60]))
-def test_every_clips_ends_are_embedded(case, fps):
-    clips, x = case
+@given(cases(), st.sampled_from([None, 10, 25, 60]), st.booleans(), st.booleans())
+def test_every_frame_that_a_clip_needs_is_encoded(case, fps, whole, only_ends):
+    clips, x = replace(case[0], whole=whole), case[1]
     stored = StoredTrack(None, x.faces, np.zeros(0), None, 1, [], 0)
-    embedded = x.faces[needed_rows(stored, [clips], x.fps, fps)]
-    assert set(clips_of(x, clips, fps).frames[:, [0, -1]].ravel()) <= set(embedded)
+    encoded = x.faces[needed_rows(stored, [clips], x.fps, fps, only_ends=only_ends)]
+    frames = clips_of(x, clips, fps).frames
+    assert set((frames[:, [0, -1]] if only_ends else frames).ravel()) <= set(encoded)
+
+
+@pytest.mark.parametrize(
+    ("faces", "frames"),
+    [
+        (range(80), [10, 30, 50, 70]),
+        (range(90_000), [11_250, 33_750, 56_250, 78_750]),
+        ([3, 70], [3, 3, 70, 70]),
+    ],
+)
+def test_a_whole_recording_is_one_clip_however_long(faces, frames):
+    x = track(faces=np.array(faces), source_frames=90_000)
+    assert clips_of(x, Clips(4, 100, 3, whole=True), None).frames.tolist() == [frames]
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_track_without_a_face_has_clips_only_if_it_is_heard(whole):
+    x, clips = track(faces=np.zeros(0, int), source_frames=12), Clips(2, 10, 5, whole)
+    heard = clips_of(replace(x, uses_voice=True), clips, None)
+    assert (len(clips_of(x, clips, None).starts), len(heard.starts), heard.show_face) == (
+        0,
+        1,
+        False,
+    )
 
 
 def test_the_papers_offsets():

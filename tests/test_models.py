@@ -12,8 +12,9 @@ from mood_pkg.errors import UserError
 from mood_pkg.models import conv
 from mood_pkg.models.conv import ClipConv, StemConv, dense_parameters, to_frames
 from mood_pkg.models.emofan import EmoFAN
+from mood_pkg.models.fetch import fetch_encoder
 from mood_pkg.models.mood import MoodNet
-from mood_pkg.models.siamese import PairHead, SiameseNet, fetch_encoder
+from mood_pkg.models.siamese import PairHead, SiameseNet
 from mood_pkg.models.streams import ResponseNorm, StreamNet
 from mood_pkg.training import objectives
 from tests.conftest import need
@@ -139,12 +140,10 @@ def test_a_fetched_timm_encoder_equals_timms_own(tmp_path):
     import timm
 
     try:
-        fetch_encoder(tmp_path / "weights.safetensors", "resnet18.a1_in1k")
+        fetch_encoder(tmp_path, "face", "resnet18.a1_in1k", None)
     except UserError:
         need(False, "the model hub")
-    encoder = SiameseNet(
-        "resnet18.a1_in1k", published=tmp_path / "weights.safetensors"
-    ).encoder.eval()
+    encoder = SiameseNet("resnet18.a1_in1k", published=tmp_path).encoder.eval()
     theirs = timm.create_model("resnet18.a1_in1k", True, num_classes=0).eval()
     images = torch.rand(2, 3, 64, 64)
     mean, std = (

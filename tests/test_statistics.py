@@ -55,7 +55,7 @@ def test_a_few_alike_subjects_prove_little():
 def test_a_cell_is_the_mean_and_spread_of_its_seeds():
     clips = np.array([[RIGHT, RIGHT], [RIGHT, WRONG]])  # F1 is 1, and 2/3
     records = [{"validation_f1": 0.5, "beats_chance": x} for x in (True, False)]
-    cell = figures(*(Evidence(MOODS, x, x.sum(1), records) for x in (clips, clips[[1, 1]])))
+    cell = figures(*(Evidence(MOODS, x, x, records) for x in (clips, clips[[1, 1]])))
     assert [cell[x] for x in ("weighted_f1", "sd", "gain", "gain_percent")] == pytest.approx(
         [5 / 6, 2**0.5 / 6, 1 / 6, 25]
     )

@@ -1,7 +1,6 @@
 """The loop and its checkpoints, in this process."""
 
 import os
-import signal
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +22,7 @@ from mood_pkg.training.loop import Session, fit
 from mood_pkg.training.mood import MoodTask
 from mood_pkg.training.runs import load_teacher, train_run
 from mood_pkg.training.siamese import ByClass, SiameseTask
-from tests.helpers import SMALL, surveyed
+from tests.helpers import SMALL, signalled, surveyed
 
 CONFIG = load(None, SMALL)
 RUN = Run(
@@ -68,19 +67,6 @@ def siamese_task(recipe):
 def weights(task, folder, key="key"):
     fit(task, Session(folder, key))
     return torch.cat([x.flatten().float() for x in task.model.state_dict().values()])
-
-
-def signalled(task, step):
-    """The task, but it gets a SIGTERM in the middle of this step."""
-    rate = task.rate
-
-    def rate_with_signal(now):
-        if now == step:
-            os.kill(os.getpid(), signal.SIGTERM)
-        return rate(now)
-
-    task.rate = rate_with_signal
-    return task
 
 
 def test_a_seed_decides_the_result(index, tmp_path):

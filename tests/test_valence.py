@@ -1,3 +1,4 @@
+import json
 import shutil
 import warnings
 
@@ -275,8 +276,12 @@ def test_test_ratings_change_no_independent_prediction(recola, tmp_path):
     for name in ("P36", "P38"):
         save(second.folder / f"RECOLA/{RATINGS}/arousal/{name}.csv", "time;FM1\n0;0.9\n3;-0.9\n")
     for study in (first, second):
-        study.run("results/tables/valence.csv")
+        study.run("results/tables/valence.csv", "results/headline.json")
     assert "arousal" in (first.results / "tables/valence.md").read_text()
+    headline = json.loads((first.results / "headline.json").read_text())
+    ccc = pd.read_csv(first.results / "tables/valence.csv").ccc_pooled.iloc[-1]
+    assert (headline["metric"], headline["baseline"], headline["subjects"]) == ("ccc", 0, 2)
+    assert headline["low"] <= headline["score"] == pytest.approx(ccc)
     for row in valence["rows"]:
         ours, theirs = (
             pd.read_csv(x.results / f"valence/independent/{row}.csv") for x in (first, second)

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
-from threadpoolctl import threadpool_limits
 
 from mood_pkg.corpora.synthetic.write import write_affwild2
 from mood_pkg.engine.plan import Job, Unkeyed, jobs_in
@@ -58,7 +57,7 @@ def test_snakemake_runs_just_what_is_out_of_date_without_its_own_records(study):
     shutil.rmtree(study.folder / ".snakemake")
     listed = study.set(sweep={"alpha": [0.05, 0.3]}).pending()
     assert listed == dict.fromkeys(
-        ("distil", "table", "export", "html_report", "publish", "all"), 1
+        ("distil", "table", "headline", "export", "html_report", "publish", "all"), 1
     )
 
 
@@ -132,6 +131,7 @@ def test_short_runs_share_a_process_and_are_reused_one_by_one(study):
 
 def test_each_rule_names_its_jobs_inputs_and_parameters(study, recola):
     study.set(valence={"corpus": recola, "cropped": True}, siamese={"encoder": "auto"})
+    study.set(data={"folds": 2}, sweep={"tables": ["backbone"], "backbone": ["resnet18", "a"]})
     text = "".join(path.read_text() for path in ROOT.glob("rules/*.smk"))
     rules = dict(re.findall(r"^rule (\w+):\n(.*?)shell:", text, re.M | re.S))
     for job in study.plan().jobs.values():
@@ -158,8 +158,7 @@ def test_a_trained_siamese_network_can_be_reused(finished, corpora, tmp_path):
         data={"corpus": corpora / "Aff-Wild2"},
         siamese={"trained": finished.results / "siamese"},
     )
-    with threadpool_limits(1):
-        assert study.run_here().outcome().items() <= finished.outcome().items()
+    assert study.run_here().outcome().items() <= finished.outcome().items()
 
 
 @pytest.mark.slow

@@ -18,14 +18,14 @@ def create_timm_model(name: str, size: int | None = None, *, pretrained: bool) -
     try:
         if Path(name).is_absolute():
             source = f"local-dir:{name}"
-            published = files.read_json(Path(name) / "config.json")["pretrained_cfg"]
+            saved = files.read_json(Path(name) / "config.json")
+            is_fixed = saved["pretrained_cfg"].get("fixed_input_size")
+            is_fixed = is_fixed or "img_size" in saved.get("model_args", ())
         else:
             source, config = name, timm.models.get_pretrained_cfg(name)
-            published = vars(config) if config else {}
+            is_fixed = config and config.fixed_input_size
         # Such a model, as most transformers are, resamples its position embeddings as it loads.
-        sized: dict[str, Any] = (
-            {"img_size": size} if size and published.get("fixed_input_size") else {}
-        )
+        sized: dict[str, Any] = {"img_size": size} if size and is_fixed else {}
         return timm.create_model(source, pretrained=pretrained, num_classes=0, **sized)
     except (RuntimeError, OSError, ValueError, KeyError, AssertionError) as error:
         at_size = f" at {size} px" if size else ""
