@@ -169,7 +169,8 @@ def test_face_and_voice_beat_either_alone_and_the_constant(demo):
 
 def test_results_load_as_data_frames(demo):
     results = load_results(demo.folder)
-    best = results.runs.query("`settings.delta` in ['none', 'siamese']").validation_f1.max()
+    base = results.runs.query("`settings.clips.n` == 5 and `settings.clips.t` == 100")
+    best = base.query("`settings.delta` in ['none', 'siamese']").validation_f1.max()
     assert (
         json.loads((demo.results / "models/mood/model.json").read_text())["scores"]["validation_f1"]
         == best

@@ -60,8 +60,8 @@ def test_the_keys_of_a_study_are_pinned(tmp_path):
     keys = {job.stage.name: job.key for job in study.plan().jobs.values()}
     assert [keys[name] for name in ("shard", "index", "train")] == [
         "946b861a70dfb0c2",
-        "b28ab2a4a91792f4",
-        "686f96df25b23b0d",
+        "5afecbbffc0bc69f",
+        "0c7e0e3421160a23",
     ]
 
 

@@ -128,6 +128,15 @@ def test_a_killed_driver_whose_training_lives_on(study):
     assert resumptions(study) == 0
 
 
+def test_a_training_that_finishes_without_its_driver(study, undisturbed):
+    with driver(study, TARGET) as process:
+        checkpoint(study)
+        process.kill()
+    wait_for(lambda: not jobs(study))
+    study.run("--unlock")
+    assert resumptions(study) == 0 and study.outcome() == undisturbed
+
+
 def test_a_truncated_shard_and_a_truncated_checkpoint(study):
     with driver(study, TARGET):
         folder = checkpoint(study).parent

@@ -40,6 +40,7 @@ def test_every_table_has_every_model(frozen):
     assert (tables["backbone"].test_clips == 4).all() and (tables["length"].test_clips > 30).all()
     headline = json.loads((frozen.results / "headline.json").read_text())
     assert (headline["unit"], headline["synthetic"]) == ("clip", True)
+    assert headline["count"] == 4  # never a row of Table IV, which is tested on other clips
     assert frozen.pending() == {}
 
 
@@ -92,6 +93,7 @@ def test_after_folds_the_model_is_refitted_on_everybody(frozen, tmp_path, monkey
     ("settings", "message"),
     [
         ({"network": {"voice": "openai/whisper-tiny"}}, "need a pretrained one"),
+        ({"sweep": {"custom": {"x": {"network.voice": ["a"]}}}}, "Set network.voice too"),
         (
             {"network": {"backbone": "a"}, "sweep": {"custom": {"x": {"training.epochs": [1]}}}},
             "varies training.epochs, which these runs do not use",

@@ -16,6 +16,7 @@ from mood_pkg.store.features import ClipFeatures
 from mood_pkg.training.device import choose
 from mood_pkg.training.loop import Session, fit
 from mood_pkg.training.probe import ProbeTask
+from mood_pkg.training.runs import delta_labels
 from tests.helpers import DEFAULTS, signalled
 
 RUN = Run("ResMood", "none", DEFAULTS.clips, DEFAULTS.network, DEFAULTS.training, None, seed=0)
@@ -89,6 +90,26 @@ def test_a_clip_is_classed_by_the_inputs_that_it_has(stores, index, tmp_path):
         torch.testing.assert_close(
             task.logits("test")[track - 96], task.trained()(alone)[0].detach()
         )
+
+
+def test_a_clip_with_no_input_gets_the_commonest_training_class(stores, index, tmp_path):
+    uneven = replace(index, mood=np.where(TRACK < 30, 1, MOOD))
+    assert (
+        trained({"face": stores["face"]}, uneven, tmp_path).logits("test")[100 - 96].argmax() == 1
+    )
+
+
+def test_the_control_shuffles_all_that_a_probe_learns_from(index, tmp_path):
+    delta = np.where(index.rows[:, 0] < 0, -1, TRACK)
+    with hdf5.writing(tmp_path / "delta.h5") as file:
+        file["delta"] = delta
+    network = replace(RUN.network, backbone="pretrained")
+    run = replace(RUN, model="ResMoodEmo", delta="shuffled", network=network)
+    moved = delta_labels(run, index, tmp_path / "delta.h5") != delta
+    assert (
+        moved[index.ids("validation")].mean() > 0.9
+        and not moved[[*FACELESS, *range(96, 120)]].any()
+    )
 
 
 def test_the_saved_probe_is_the_copy_that_learned_from_everybody(stores, index, tmp_path):

@@ -29,6 +29,9 @@ def write_headline(
     low, high = interval(sums) or (None, None)
     headline = {
         "model": " or ".join(sorted({record["model"] for record in evidence.records})),
+        "backbones": sorted(
+            {Path(x["settings"]["network"]["backbone"]).name for x in evidence.records}
+        ),
         "unit": unit,
         "metric": "weighted_f1",
         "score": scores.weighted_f1(totals).mean(),
@@ -64,6 +67,11 @@ def write_valence_headline(out: Path, fit: Path, model: str, synthetic: bool) ->
         "synthetic": synthetic,
     }
     files.write_record(out / HEADLINE, headline)
+
+
+def model_words(headline: dict[str, Any]) -> str:
+    backbones = " or ".join(headline.get("backbones", ()))
+    return f"{headline['model']} on {backbones}" if backbones else headline["model"]
 
 
 def in_words(headline: dict[str, Any]) -> str:

@@ -61,7 +61,7 @@ def run_warnings(records: list[Record]) -> list[str]:
         if count := max(x.get("tracks_lacking", {}).get(name, 0) for x in records):
             warnings.append(
                 f"Recordings without {words}: {count:,}. They are classed by their other input; "
-                "a row without that can only guess."
+                "a row without that answers the commonest training class."
             )
     codes = sorted({code for x in records for code in x["code"] + x.get("teacher_code", [])})
     if len(codes) > 1:

@@ -2,18 +2,20 @@
 
 import json
 import os
+import tempfile
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from mood_pkg import files
 from mood_pkg.config.load import load
 from mood_pkg.corpora.read import read_corpus
 from mood_pkg.corpora.timed import timed_dimension
 from mood_pkg.corpora.tracks import Corpus, Track
 from mood_pkg.engine.gpus import local_gpus
 from mood_pkg.errors import Severity, UserError, stop_on
+from mood_pkg.experiments.study import read_study
 from mood_pkg.experiments.survey import survey
-from mood_pkg.experiments.valence_study import read_valence_study
 from mood_pkg.labels.splits import group_names
 
 FACE_ENCODER = "vit_small_patch14_dinov2.lvd142m"
@@ -52,13 +54,15 @@ def _own_recordings(corpus: Corpus, tracks: list[Track]) -> list[Choice]:
     size, why = 224, "The usual size for such a model; 112 is four times as fast."
     if not local_gpus() and n * len(tracks) > _FACES_A_CORE * (os.cpu_count() or 1):
         size, why = 112, "224 px would take four times as long on this machine, for a little more."
+    if all(track.path.is_dir() for track in tracks):
+        size, why = 112, "The usual size of ready-made crops. Raise it only if yours are larger."
     heard = sum(track.has_sound for track in tracks)
     voice = VOICE_ENCODER if 2 * heard > len(tracks) else None
     sound = f"{heard:,} of {len(tracks):,} recordings have sound."
     if voice:
         sound += " A voice model also hears words, and may learn what is talked about."
     return [
-        *_folds(tracks, has_own_split=any(track.split for track in corpus.tracks)),
+        *_folds(tracks, has_own_split=any(track.split == "test" for track in corpus.tracks)),
         *_machine(tracks),
         ("clips.whole", True, "Each recording has one label, so each is one clip."),
         (
@@ -93,9 +97,6 @@ def _mood_paper() -> list[Choice]:
 
 def _choices(path: Path) -> list[Choice]:
     if dimension := timed_dimension(path):
-        config = load(None, {"valence": {"dimension": dimension}})
-        problems = read_valence_study(config, path).corpus.problems
-        stop_on([x for x in problems if x.severity is Severity.WRONG])
         return [
             ("valence.corpus", str(path), "It has timed ratings, so the valence study runs."),
             ("valence.dimension", dimension, "What is rated."),
@@ -122,4 +123,11 @@ def config_for(path: Path) -> str:
         lines = [f"  # {reason}", f"  {setting}: {json.dumps(value, ensure_ascii=False)}"]
         sections.setdefault(section, [f"{section}:"]).extend(lines)
     header = "# Chosen for this corpus and machine. `mood settings` prints all the other settings."
-    return "\n".join([header, *(line for lines in sections.values() for line in lines), ""])
+    text = "\n".join([header, *(line for lines in sections.values() for line in lines), ""])
+    with tempfile.TemporaryDirectory() as draft:  # so that `mood run` will need no edit
+        files.write_text(Path(draft) / "config.yaml", text)
+        config = load(Path(draft))
+        problems = read_study(config, Path(draft)).problems()
+    # A paper's own settings are kept even for too small a part of its corpus; the user mends them.
+    stop_on([x for x in problems if config.clips.whole or x.severity is Severity.WRONG])
+    return text

@@ -98,11 +98,14 @@ def base_inputs(config: Config) -> str:
     return "both" if config.network.voice else "face"
 
 
-def _check(name: str, axes: Axes, clips: Clips, network: Network) -> None:
+def _check(config: Config, name: str, axes: Axes, clips: Clips, network: Network) -> None:
     where = f"config.yaml: table {name}"
     if clips.n > clips.t and not clips.whole:
         raise UserError(f"{where} has n = {clips.n} and t = {clips.t}. Keep n at most t.")
-    if not is_frozen(network) and (network.voice or network.centre):
+    # With a voice, all of a study's runs keep the clips that show no face.
+    if network.voice and not config.network.voice:
+        raise UserError(f"{where} has a voice, and the study has none. Set network.voice too.")
+    if not is_frozen(network) and (config.network.voice or network.centre):
         raise UserError(
             f"{where} has the backbone {network.backbone}, and network.voice and network.centre "
             "need a pretrained one. Name timm models in network.backbone and sweep.backbone."
@@ -118,13 +121,13 @@ def _cells(config: Config, name: str, axes: Axes) -> Iterator[Cell]:
         point = dict(zip(axes, values, strict=True))
         chosen_inputs = point.pop(_INPUTS, None)
         if "clips.t" in point:  # whole recordings have no length to vary
-            point["clips.whole"] = False
+            point.setdefault("clips.whole", False)
         sections = {section: getattr(config, section) for section in RUN_SECTIONS}
         for axis, value in point.items():
             section, setting = axis.split(".")
             sections[section] = replace(sections[section], **{setting: value})
         network = sections["network"]
-        _check(name, axes, sections["clips"], network)
+        _check(config, name, axes, sections["clips"], network)
         inputs = chosen_inputs or ("both" if network.voice else "face")
         # What a run does not use must not make it another run.
         sections["network"] = replace(

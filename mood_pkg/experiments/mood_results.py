@@ -88,14 +88,21 @@ class MoodResults:
     def candidates(self) -> dict[Run, list[Job]]:
         """What the headline and the model are chosen from: the runs of each, by its first.
 
-        Not Table II's runs, which are validated on other clips, nor the control, nor those that
-        lack one of the study's inputs or are centred otherwise.
+        They are all tested on the same clips: the study's own, if a table has those. Left out are
+        Table II's runs, the control, and runs that lack an input or are centred otherwise.
         """
+        base = base_inputs(self.config), self.config.network.centre
+        runs = [
+            run
+            for run in self.study.runs
+            if run.delta in ("none", "siamese") and (run.inputs, run.network.centre) == base
+        ]
+        settings = [run.clips for run in runs] or [self.config.clips]
+        clips = self.config.clips if self.config.clips in settings else settings[0]
         firsts: dict[Run, Run] = {}
         candidates: dict[Run, list[Job]] = {}
-        base = base_inputs(self.config), self.config.network.centre
-        for run in self.study.runs:
-            if run.delta in ("none", "siamese") and (run.inputs, run.network.centre) == base:
+        for run in runs:
+            if run.clips == clips:
                 first = firsts.setdefault(replace(run, seed=0, fold=None), run)
                 candidates.setdefault(first, []).append(self.planner.train(run))
         return candidates

@@ -136,7 +136,7 @@ class Survey:
                 fix = "Lower t (clips.t and sweep.t), or keep fewer sweep.tables."
                 found.append(Problem(Severity.TOO_FEW, root, f"{what} {fix}"))
             elif not empty and (lack := self.shortage(clips)):
-                what = f"{clips.name}: {lack}. Add subjects, or lower t."
+                what = f"{clips.name}: {lack}. Add subjects{'' if clips.whole else ', or lower t'}."
                 found.append(Problem(Severity.TOO_FEW, root, what))
         useful = [clips for clips in settings if self.counts(clips).any()]
         for at, track in enumerate(self.tracks):

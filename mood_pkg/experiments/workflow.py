@@ -89,6 +89,9 @@ class StudyWorkflow:
             driver = Driver(self.plan, targets, forced, _slots(self._workflow, self.resources))
         # Keys cover parameters and inputs, and do so without Snakemake's own records.
         options.rerun_triggers = frozenset([RerunTrigger.MTIME])
+        # Receipts say what is whole. If Snakemake reran a job that finished after its driver was
+        # killed, it would skip the jobs that take that result as an `ancient` input.
+        self._workflow.dag.ignore_incomplete = True
         self._workflow.dag.forcefiles.update(driver.outdated_flags())
         for line in [*driver.announcement(), *other_code_notice(driver.inventory)]:
             print(line, file=sys.stderr)
@@ -101,7 +104,7 @@ class StudyWorkflow:
 
     def finish(self, *, succeeded: bool) -> None:
         """Publish what is finished, whatever has failed, and say what to know of it."""
-        from mood_pkg.evaluation.headline import HEADLINE, in_words
+        from mood_pkg.evaluation.headline import HEADLINE, in_words, model_words
 
         with exit_on_mistake():
             failures = self.driver.finish()
@@ -112,7 +115,7 @@ class StudyWorkflow:
                 for warning in files.read_record(paths.RESULTS / job.name).get("warnings", ()):
                     print(f"Table {Path(job.name).stem}: {warning}")
         if headline := files.read_record(paths.RESULTS / HEADLINE):
-            print(f"{headline['model']}: {in_words(headline)}.")
+            print(f"{model_words(headline)}: {in_words(headline)}.")
         print(f"The results are in {paths.RESULTS.absolute()}.", flush=True)
         for failure in failures:
             print(f"Error: {failure}", file=sys.stderr)

@@ -28,17 +28,21 @@ NOT_FOR = (
 )
 
 
-def calibrate(logits: np.ndarray, moods: np.ndarray, tracks: int) -> dict[str, Any]:
+def calibrate(
+    logits: np.ndarray, moods: np.ndarray, tracks: int, *, with_bias: bool = True
+) -> dict[str, Any]:
     """The temperature and the biases that fit the validation clips best.
 
     Clips overlap, so the evidence is counted in tracks, against a unit prior on changing nothing.
+    Without biases, a clip's answer stays the one that the tables scored.
     """
 
     def cost(values: np.ndarray) -> float:
         fitted = log_softmax(logits / np.exp(values[0]) + values[1:], axis=1)
         return float(-tracks * fitted[np.arange(len(moods)), moods].mean() + values @ values / 2)
 
-    best = minimize(cost, np.zeros(1 + logits.shape[1])).x
+    bounds = None if with_bias else [(None, None), *[(0, 0)] * logits.shape[1]]
+    best = minimize(cost, np.zeros(1 + logits.shape[1]), bounds=bounds).x
     return {"temperature": float(np.exp(best[0])), "bias": best[1:].tolist()}
 
 
@@ -106,7 +110,10 @@ def export_mood(
             "validation_f1": fmean(x["validation_f1"] for x in folds.values()),
             "weighted_f1": study["score"],
         }
-        score_words = f"in cross-validation, {in_words(study)}. It was then refitted on everybody"
+        score_words = (
+            f"choosing a model in this way inside each fold gave a {in_words(study)}. This one was "
+            "refitted on everybody, and so has no test score of its own"
+        )
     else:
         name = list(runs)[best_candidate([[folder] for folder in runs.values()])]
         record, folds = records[name], {name: records[name]}
@@ -139,7 +146,10 @@ def export_mood(
         "precision": settings["training"]["precision"],
         **framing.describe(),
         "calibration": calibrate(
-            logits["validation"].astype(float), logits["validation_mood"], tracks
+            logits["validation"].astype(float),
+            logits["validation_mood"],
+            tracks,
+            with_bias=not encoders[best],
         ),
         "siamese": None,
         "versions": record["versions"],

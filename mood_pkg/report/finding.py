@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mood_pkg.evaluation.headline import in_words
+from mood_pkg.evaluation.headline import in_words, model_words
 from mood_pkg.evaluation.render import score
 
 Record = dict[str, Any]
@@ -109,7 +109,7 @@ def finding(tables: dict[str, Record], headline: Record | None = None) -> list[s
     if headline and headline["metric"] == "weighted_f1":
         found.insert(
             1,
-            f"The model that validation chooses ({headline['model']}) has a {in_words(headline)}.",
+            f"The model that validation chooses ({model_words(headline)}) has a {in_words(headline)}.",
         )
     if control:
         gain = _gain(control, "the same model with Δ shuffled among the clips")

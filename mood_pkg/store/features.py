@@ -5,6 +5,7 @@ A face store has a vector for each frame that some clip samples. A voice store h
 states. A clip's features are the mean and the standard deviation over its frames, or its time.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import numpy as np
 from mood_pkg.store import hdf5
 
 BIN_SECONDS = 0.2
+_FRAMES_AT_ONCE = 4096
 
 
 def pool_faces(vectors: np.ndarray) -> np.ndarray:
@@ -74,7 +76,9 @@ class ClipFeatures:
 
     def _by_track(self, ids: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         for own in np.split(ids, np.flatnonzero(np.diff(self._track[ids])) + 1):
-            yield int(self._track[own[0]]), own
+            size = max(1, _FRAMES_AT_ONCE // self._rows.shape[1])
+            for start in range(0, len(own), size):
+                yield int(self._track[own[0]]), own[start : start + size]
 
     def pooled(self, name: str, ids: np.ndarray) -> np.ndarray:
         """Clips × features, with NaN for a clip that lacks this input."""
@@ -88,16 +92,18 @@ class ClipFeatures:
     def centre(self, person: np.ndarray) -> None:
         """From now on, subtract from each track the mean of all the tracks of its `person`."""
         for name in self.names:
-            tracks, means = [], []
+            sums: dict[int, np.ndarray] = {}
+            clips: Counter[int] = Counter()
             for track, own in self._by_track(np.arange(len(self._track))):
                 features = self._of_track(name, track, own)
-                if (is_present := ~np.isnan(features[:, 0])).any():
-                    tracks.append(track)
-                    means.append(features[is_present].mean(0))
-            sums = np.zeros((person.max() + 1, features.shape[1]), np.float32)
-            np.add.at(sums, person[tracks], np.reshape(means, (-1, sums.shape[1])))
-            counts = np.bincount(person[tracks], minlength=len(sums)).clip(1)
-            self._centres[name] = (sums / counts[:, None])[person]
+                sums[track] = sums.get(track, 0) + np.nansum(features, 0)
+                clips[track] += np.count_nonzero(~np.isnan(features[:, 0]))
+            centres = np.zeros((person.max() + 1, features.shape[1]), np.float32)
+            tracks = [track for track, count in clips.items() if count]
+            counts = np.bincount(person[tracks])
+            for track in tracks:
+                centres[person[track]] += sums[track] / clips[track] / counts[person[track]]
+            self._centres[name] = centres[person]
 
     def lacking(self, name: str) -> int:
         """How many of the tracks with clips lack this input."""

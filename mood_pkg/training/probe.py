@@ -140,7 +140,8 @@ class ProbeTask:
         sample = torch.cat(list(self._chunks(name, seen[spread(len(seen), _SAMPLE)])))
         sample = sample[~sample[:, 0].isnan()]
         if sample.eq(sample[:1]).all():
-            raise UserError(f"fewer than two different training clips have a {name}.")
+            fix = "Set network.voice: null." if name == "voice" else "See `mood inspect --deep`."
+            raise UserError(f"fewer than two different training clips have a {name}. {fix}")
         return Whitening.fit(sample)
 
     def _whitened(self, name: str, ids: np.ndarray) -> Tensor:
@@ -207,13 +208,17 @@ class ProbeTask:
         """A validation clip's come from the copy that never saw its subject."""
         if split == "validation":
             summed = (self.for_students() * self._present[:, None, :, None]).sum(0)
-            return summed[self._folds, torch.arange(len(self._folds), device=summed.device)]
-        probe = self.trained()
-        parts = [
-            torch.cat([branch(x) for x in self._chunks(name, self.ids[split])])
-            for name, branch in probe.items()
-        ]
-        return torch.stack(parts).sum(0)
+            logits = summed[self._folds, torch.arange(len(self._folds), device=summed.device)]
+        else:
+            parts = [
+                torch.cat([branch(x) for x in self._chunks(name, self.ids[split])])
+                for name, branch in self.trained().items()
+            ]
+            logits = torch.stack(parts).sum(0)
+        # A clip with none of the run's inputs gets the training clips' shares, not the first class.
+        counts = np.bincount(self.index.mood[self.ids["train"]], minlength=self._classes)
+        prior = self.compute.send(np.log1p(counts).astype(np.float32))
+        return torch.where(logits.eq(0).all(1, keepdim=True), prior, logits)
 
     def validate(self) -> dict[str, float]:
         return validation_scores(self.logits("validation"), self.target, self.ids["validation"])

@@ -39,7 +39,7 @@ def load_teacher(folder: Path, run: Run, index: Index, compute: Compute) -> Teac
     return lambda _, clips: model(clips)[0]
 
 
-def _delta_labels(run: Run, index: Index, delta_file: Path | None) -> np.ndarray | None:
+def delta_labels(run: Run, index: Index, delta_file: Path | None) -> np.ndarray | None:
     if not registry.OBJECTIVES[run.model].learns_delta:
         return None
     if delta_file is None:
@@ -48,6 +48,9 @@ def _delta_labels(run: Run, index: Index, delta_file: Path | None) -> np.ndarray
         delta = file["delta"][:]
     if run.delta == "shuffled":
         train = index.ids("train")
+        if registry.is_frozen(run.network):  # a probe also learns from the validation subjects
+            train = np.union1d(train, index.ids("validation"))
+        train = train[delta[train] >= 0]
         delta[train] = np.random.default_rng(run.seed).permutation(delta[train])
     return delta
 
@@ -83,7 +86,7 @@ def make_task(
 ) -> MoodTask | ProbeTask:
     """`stores` holds the features of each of the run's inputs, if its backbone is frozen."""
     compute, target = choose(session.device, run.training.precision), registry.TARGETS[run.target]
-    delta = _delta_labels(run, index, delta_file)
+    delta = delta_labels(run, index, delta_file)
     if stores:
         logits = load_file(teacher / files.LOGITS)["train"] if teacher else None
         features = _features(run, index, stores)
