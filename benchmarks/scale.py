@@ -81,7 +81,9 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
         study = new_study(
             scratch / str(tracks), data={"corpus": root}, siamese={"images": scratch / "faces"}
         )
-        dry_run = {f"dry_run_{name}": value for name, value in workflow(study, "-n").items()}
+        # The first reads every crop, for its content; later ones only look at sizes and times.
+        dry_run = {"first_dry_run_seconds": workflow(study, "-n")["seconds"]}
+        dry_run |= {f"dry_run_{name}": value for name, value in workflow(study, "-n").items()}
         sizes[f"{tracks} tracks"] = dry_run | alone(label_and_index, root, scratch)
     small, large = sizes.values()
     return {

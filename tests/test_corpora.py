@@ -276,7 +276,9 @@ def test_affectnet_csv_release(tmp_path, header):
         "face_x,face_y,face_width,face_height,facial_landmarks,expression,valence,arousal"
     )
     save(tmp_path / "Manually_Annotated_file_lists/training.csv", top + "\n".join(good + bad))
-    save(tmp_path / "Manually_Annotated_file_lists/validation.csv", top + "\n".join(good[:4]))
+    shifted = ";".join(map(str, (points * 3 + (34, 101)).ravel()))  # or they would be repeats
+    tested = [row.replace(marks, shifted) for row in good[:4]]
+    save(tmp_path / "Manually_Annotated_file_lists/validation.csv", top + "\n".join(tested))
     faces = find_faces(tmp_path).read()
     assert faces.counts(False) == {"neutral": 3, "anger": 2, "happy": 1}
     assert len(reported(faces, Severity.LEFT_OUT)) == 3
@@ -301,7 +303,8 @@ def test_affectnet_npy_release(tmp_path):
 def test_folders_of_images(tmp_path):
     for split, names in {"Train": ["Happy", "sad"], "test": ["happy", "SAD"]}.items():
         for name in names:
-            write_crops(tmp_path / "fer" / split / name, range(3), "im {}.PNG")
+            numbers = range(3) if split == "Train" else range(3, 6)
+            write_crops(tmp_path / "fer" / split / name, numbers, "im {}.PNG")
     _, labels, test, _ = stored_faces(tmp_path, tmp_path / "faces.h5", 16)
     assert np.bincount(2 * labels + test).tolist() == [3, 3, 3, 3]
     shutil.rmtree(tmp_path / "fer/test/SAD")

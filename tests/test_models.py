@@ -40,7 +40,11 @@ def test_parameter_counts(backbone, with_delta):
 @pytest.mark.parametrize("native", [False, True], ids=["cpu path", "gpu path"])
 @pytest.mark.parametrize(
     ("backbone", "n", "size"),
-    [(x, n, 64) for x in COUNTS for n in (3, 5, 7, 9)]
+    [
+        pytest.param(x, n, 64, marks=() if n == 5 else pytest.mark.slow)
+        for x in COUNTS
+        for n in (3, 5, 7, 9)
+    ]
     + [("resnet18", 2, 16), ("resnet18", 4, 50), ("resnet18", 5, 112), ("resnet18", 20, 32)],
 )
 def test_fast_network_equals_conv3d(monkeypatch, backbone, n, size, native):

@@ -114,6 +114,7 @@ def test_runs_have_folders_of_their_own_whatever_the_encoders_are_called():
     assert len(names) == len(runs) == 5 * 3 and all(name.count("/") == 4 for name in names)
 
 
+@pytest.mark.slow
 def test_init_gives_the_papers_study_for_the_papers_corpora(corpora, recola, tmp_path):
     mood("init", tmp_path / "mood", "--corpus", corpora / "Aff-Wild2")
     config = load(tmp_path / "mood")

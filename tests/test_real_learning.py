@@ -49,7 +49,7 @@ def test_it_clearly_beats_chance_on_unseen_people(java, open_page):
     face, voice, both = results.tables["inputs"].weighted_f1
     assert 0.55 < face < both and 0.7 < voice < both
     for text in (java.printed, open_page(java.results / "report.html").inner_text("body")):
-        assert f"weighted F1 {found['score']:.3f}" in text
+        assert f"weighted F1 of {found['score']:.3f}" in text
     assert load_model(java.results / "models/mood").about["calibration"]["bias"] == [0, 0, 0]
     assert (java.results / "models/mood/README.md").read_text().count("apache-2.0") == 2
 

@@ -144,7 +144,8 @@ def test_validation_sees_the_statistics_of_the_present_weights(index):
     assert settled.std(0).min() > 20 * unsettled.std(0).max()
     for module in task.model.modules():  # to the batch's own statistics, still without dropout
         module.training = "BatchNorm" in type(module).__name__
-    assert np.corrcoef(settled.flatten(), task.logits("train").flatten())[0, 1] > 0.99
+    # Not exactly: a batch is normalised by its biased variance, and the unbiased one is stored.
+    assert np.corrcoef(settled.flatten(), task.logits("train").flatten())[0, 1] > 0.97
 
 
 def test_settling_changes_no_training_step(index, tmp_path):

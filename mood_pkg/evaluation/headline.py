@@ -75,7 +75,7 @@ def model_words(headline: dict[str, Any]) -> str:
 
 
 def in_words(headline: dict[str, Any]) -> str:
-    words = f"{_METRICS[headline['metric']]} {score(headline['score'])}"
+    words = f"{_METRICS[headline['metric']]} of {score(headline['score'])}"
     if headline["low"] is not None:
         words += f" (95% interval {score(headline['low'])} to {score(headline['high'])})"
     unit = "frame" if headline["metric"] == "ccc" else headline["unit"]

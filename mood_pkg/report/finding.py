@@ -107,10 +107,8 @@ def finding(tables: dict[str, Record], headline: Record | None = None) -> list[s
     control = tables.get("controls", {}).get("over_shuffled")
     found = _mood(tables["models"], control) if "models" in tables else []
     if headline and headline["metric"] == "weighted_f1":
-        found.insert(
-            1,
-            f"The model that validation chooses ({model_words(headline)}) has a {in_words(headline)}.",
-        )
+        chosen = model_words(headline)
+        found.insert(1, f"Validation chooses {chosen}, which has a {in_words(headline)}.")
     if control:
         gain = _gain(control, "the same model with Δ shuffled among the clips")
         found.append(f"Does Δ inform, or only regularise? {control['model']} scores {gain}")

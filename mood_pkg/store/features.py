@@ -97,7 +97,7 @@ class ClipFeatures:
             for track, own in self._by_track(np.arange(len(self._track))):
                 features = self._of_track(name, track, own)
                 sums[track] = sums.get(track, 0) + np.nansum(features, 0)
-                clips[track] += np.count_nonzero(~np.isnan(features[:, 0]))
+                clips[track] += int((~np.isnan(features[:, 0])).sum())
             centres = np.zeros((person.max() + 1, features.shape[1]), np.float32)
             tracks = [track for track, count in clips.items() if count]
             counts = np.bincount(person[tracks])
