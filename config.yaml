@@ -38,17 +38,23 @@ clips:
 
 network:
   # The paper's resnet18, resnet34 or resnet50, which start untrained and need a large corpus.
-  # Or a pretrained timm model, by name or folder, such as vit_small_patch14_dinov2.lvd142m. That is
-  # frozen; width, dropout and `training` do not apply to it, but for class_weights and precision.
+  # Or a pretrained timm model, by name or folder, such as vit_small_patch14_dinov2.lvd142m. While
+  # it is frozen, dropout and `training` do not apply, but for class_weights and precision.
+  # With a GPU, also resnet18_inflated (or 34, or 50), which starts from ImageNet's weights, and
+  # torchvision's r3d_18, mc3_18, r2plus1d_18, swin3d_t, swin3d_s and swin3d_b, from Kinetics-400's.
   backbone: resnet18
+  # How many of a timm model's last blocks learn. 0 keeps it frozen, which needs no GPU.
+  tuned_blocks: 0
+  # For a machine with no network: an inflated ResNet's timm folder, or a video network's .pth file.
+  weights: null
   # Side of a pretrained backbone's input; time grows with its square. null is the model's own.
   size: null
-  # Beside a pretrained backbone, a speech encoder by name or folder, such as openai/whisper-tiny.
+  # A speech encoder by name or folder, such as openai/whisper-tiny. It stays frozen.
   voice: null
-  # Subtract each person's own mean from their features. It uses a test person's other recordings,
+  # Subtract each person's own mean from frozen features. It uses a test person's other recordings,
   # flatters a corpus in which everybody shows every class, and gives no model for `mood predict`.
   centre: false
-  # Channels of the first stage; all other widths scale with it. Lower it for small corpora.
+  # Channels of an untrained ResNet's first stage; the others scale with it. Lower it for few clips.
   width: 64
   dropout: 0.5
 
@@ -56,7 +62,9 @@ training:
   epochs: 30
   batch_size: 128
   learning_rate: 1.0e-4
-  # The learning rate falls tenfold after each this many epochs.
+  # That of pretrained layers, where they learn. null is a tenth of learning_rate.
+  pretrained_rate: null
+  # The rates fall tenfold after each this many epochs.
   decay_every: 10
   # Weight each class's loss by its inverse frequency. Without it a model may learn only "neutral".
   class_weights: true
@@ -79,12 +87,13 @@ siamese:
   images: null
   # Or the results/siamese folder of an earlier study.
   trained: null
-  # emofan (needs `weights`), a timm model's name, or small (untrained; for trials).
-  # auto is emofan if `weights` is given, else timm's resnet18.a1_in1k.
+  # backbone: the frozen features of network.backbone, so that one pass serves the runs and Δ.
+  # Or emofan (needs `weights`), a timm model to fine-tune, or small (untrained; for trials).
+  # auto is emofan if `weights` is given, backbone if that is a timm model, else resnet18.a1_in1k.
   encoder: auto
   # Your copy of emonet_8.pth.
   weights: null
-  # Side of the encoder's input. null is 256 for emofan, else the crops' own 112.
+  # Side of the encoder's input. null is 256 for emofan, network.size for backbone, else 112.
   size: null
   # paper: drawn pairs and a stepped rate, which needs an encoder that knows expressions.
   # balanced: pairs formed inside the batch, a one-cycle rate and an expression loss.
@@ -102,7 +111,7 @@ siamese:
   cross_entropy_weight: 0.5
   # Pairs on which its accuracy is measured.
   test_pairs: 20000
-  # Of its training. Δ is always computed in fp32.
+  # Of its training. Δ is computed in fp32; a backbone's features, in training.precision.
   precision: auto
   seed: 0
 

@@ -12,7 +12,7 @@ from typing import Any
 
 NAMES = (
     "train", "precision", "batches", "store", "delta", "study", "ingest", "scale", "memory",
-    "mrmr", "valence", "statistics", "predict", "live",
+    "mrmr", "valence", "statistics", "predict", "live", "real", "pretrained",
 )  # fmt: skip
 
 
@@ -31,7 +31,11 @@ def main() -> None:
     )
     parser.add_argument("name", choices=NAMES)
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--all", action="store_true", help="train: the other settings too")
+    parser.add_argument(
+        "--all",
+        action="store_true",
+        help="train: the other settings too; real: plain at 112 px too",
+    )
     parser.add_argument("--precision", choices=("auto", "fp32", "bf16"), default="auto")
     parser.add_argument(
         "--compile", action="store_true", help="train: let tuned try torch.compile on a CPU too"

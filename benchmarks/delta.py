@@ -18,12 +18,13 @@ from benchmarks.baselines import DEVICE
 from benchmarks.common import seconds
 from mood_pkg.config.settings import EMOFAN_SIZE, Clips
 from mood_pkg.labels.clips import windows
-from mood_pkg.models.mood import to_input
+from mood_pkg.models.face_encoder import to_input
 from mood_pkg.models.siamese import SiameseNet
 from mood_pkg.store.shards import StoredTrack
-from mood_pkg.training.delta import embed_all, label_pairs
+from mood_pkg.training import siamese
+from mood_pkg.training.delta import label_pairs
 from mood_pkg.training.device import choose
-from mood_pkg.training.frame_pass import needed_rows
+from mood_pkg.training.frame_pass import in_batches, needed_rows
 
 SWEEP = [Clips(n, 100, 3) for n in (3, 5, 7, 9)] + [Clips(5, t, 3) for t in (50, 150, 200)]
 _TRACK, _SAMPLE = 4800, 192  # Aff-Wild2's mean track, and the frames that are really embedded
@@ -68,7 +69,7 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     labels = sum(len(windows(frames, np.ones(_TRACK, bool), clips).starts) for clips in SWEEP)
     needed = len(
         needed_rows(
-            StoredTrack(frames, frames, frames[:0], frames, 1, [], 0),
+            StoredTrack(frames, 0, frames, frames[:0], frames, 1, []),
             SWEEP,
             None,
             None,
@@ -91,7 +92,12 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
 
     plain = 2 * labels * embed("exact", plainly)
     compute = choose(DEVICE, "fp32")
-    ours = needed * embed("ours", lambda pictures: embed_all(net, pictures, compute))
+
+    def as_a_study_does(pictures: np.ndarray) -> np.ndarray:
+        batches = in_batches(pictures, compute)
+        return torch.cat([siamese.embed(net, batch, compute) for batch in batches]).cpu().numpy()
+
+    ours = needed * embed("ours", as_a_study_does)
     _train_head(net, kept["exact"][: _SAMPLE // 2], classes[: _SAMPLE // 2])
     pairs = np.random.default_rng(0).integers(_SAMPLE // 2, _SAMPLE, (labels, 2))
     ours += seconds(lambda: label_pairs(net.head, kept["ours"], pairs))

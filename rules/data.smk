@@ -58,7 +58,7 @@ rule summary:
     """What the study got from the corpus, and what it left out."""
     input:
         shards=made_by("shard"),
-        faces=made_by("faces"),
+        faces=made_by("faces", "image_features"),
     output:
         touch("work/summaries/{key}/summary.done"),
     log:

@@ -19,10 +19,30 @@ rule faces:
         "{MAKE} work/faces/{wildcards.key} > {log} 2>&1"
 
 
+rule image_features:
+    """Or else their features, for a Siamese network on the frozen backbone."""
+    input:
+        encoder=made_by("fetch_encoder"),
+    output:
+        touch("work/faces/{key}/image_features.done"),
+    log:
+        "logs/image_features/{key}.log",
+    threads: GPU["threads"]
+    resources:
+        **ON_GPU,
+    params:
+        fingerprint=planned("fingerprint"),
+        size=planned("size"),
+        precision=planned("precision"),
+        template=planned("template"),
+    shell:
+        "{MAKE} work/faces/{wildcards.key} > {log} 2>&1"
+
+
 rule siamese:
     """The network that tells whether two faces show a similar expression."""
     input:
-        faces=made_by("faces"),
+        faces=made_by("faces", "image_features"),
         published=made_by("fetch_encoder"),
     output:
         touch("work/runs/{key}/siamese.done"),
@@ -52,11 +72,7 @@ rule embed:
     resources:
         **ON_GPU,
     params:
-        sources=planned("sources"),
-        settings=planned("settings"),
-        fps=planned("fps"),
-        rates=planned("rates"),
-        template=planned("template"),
+        frames=planned("frames"),
     shell:
         "{MAKE} work/embeddings/{wildcards.key} > {log} 2>&1"
 
@@ -65,7 +81,8 @@ rule delta:
     """Δ for every clip of an index."""
     input:
         index_file=made_by("index"),
-        embeddings=made_by("embed"),
+        embeddings=made_by("embed", "face_features"),
+        encoder=made_by("fetch_encoder"),
         siamese=made_by("siamese"),
     output:
         touch("work/delta/{key}/delta.done"),

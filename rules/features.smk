@@ -11,7 +11,7 @@ rule fetch_encoder:
     params:
         kind=planned("kind"),
         name=planned("name"),
-        folder=planned("folder"),
+        given=planned("given"),
     shell:
         "{MAKE} work/weights/{wildcards.key} > {log} 2>&1"
 
@@ -30,13 +30,30 @@ rule face_features:
     resources:
         **ON_GPU,
     params:
-        sources=planned("sources"),
-        settings=planned("settings"),
+        frames=planned("frames"),
         size=planned("size"),
         precision=planned("precision"),
-        fps=planned("fps"),
-        rates=planned("rates"),
-        template=planned("template"),
+        folders=job_folders,
+    shell:
+        "{MAKE} {params.folders} > {log} 2>&1"
+
+
+rule crops:
+    """The faces that clips need, at the size of a pretrained backbone that learns."""
+    input:
+        shard=made_by("shard"),
+        backbone=made_by("fetch_encoder"),
+        earlier=made_by("crops"),
+    output:
+        touch("work/crops/{key}/crops.done"),
+    log:
+        "logs/crops/{key}.log",
+    threads: CPU["threads"]
+    resources:
+        **ON_CPU,
+    params:
+        frames=planned("frames"),
+        size=planned("size"),
         folders=job_folders,
     shell:
         "{MAKE} {params.folders} > {log} 2>&1"

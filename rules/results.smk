@@ -10,6 +10,7 @@ rule export:
         encoders=made_by("fetch_encoder"),
         headline=made_by("headline"),
         siamese=made_by("siamese"),
+        detector=made_by("fetch_detector"),
     output:
         touch("work/models/{key}/export.done"),
     log:
@@ -27,6 +28,7 @@ rule export_valence:
     input:
         fits=made_by("fit"),
         networks=made_by("stream"),
+        detector=made_by("fetch_detector"),
     output:
         touch("work/models/{key}/export_valence.done"),
     log:

@@ -9,6 +9,8 @@ rule train:
         delta_file=made_by("delta"),
         face_features=made_by("face_features"),
         voice_features=made_by("voice_features"),
+        published=made_by("fetch_encoder"),
+        crops=made_by("crops"),
     output:
         touch("work/runs/{key}/train.done"),
     log:
@@ -31,6 +33,8 @@ rule distil:
         teacher=made_by("train"),
         face_features=made_by("face_features"),
         voice_features=made_by("voice_features"),
+        published=made_by("fetch_encoder"),
+        crops=made_by("crops"),
     output:
         touch("work/runs/{key}/distil.done"),
     log:
@@ -54,6 +58,8 @@ rule refit:
         delta_files=made_by("delta"),
         face_features=made_by("face_features"),
         voice_features=made_by("voice_features"),
+        published=made_by("fetch_encoder"),
+        crops=made_by("crops"),
     output:
         touch("work/runs/{key}/refit.done"),
     log:

@@ -2,6 +2,8 @@
 
 import torch
 
+from mood_pkg.models.fetch import fetch_encoder
+
 
 def face_folder(folder, architecture="test_vit"):
     import timm
@@ -10,6 +12,20 @@ def face_folder(folder, architecture="test_vit"):
     torch.manual_seed(0)
     save_for_hf(timm.create_model(architecture), folder, safe_serialization=True)
     return folder
+
+
+def video_file(path, architecture):
+    from torchvision.models import get_model
+
+    torch.manual_seed(0)
+    torch.save(get_model(architecture).state_dict(), path)
+    return path
+
+
+def fetched(given, kind, name="given"):
+    (out := given.with_name(f"fetched-{given.name}")).mkdir()
+    fetch_encoder(out, kind, name, given)
+    return out
 
 
 def voice_folder(folder, kind="whisper"):

@@ -249,7 +249,7 @@ def stored_faces(root, out, size=112):
     corpus = find_faces(root)
     write_faces(out, root, corpus.stamp(), corpus.fingerprint(), size, TEMPLATE)
     with hdf5.reading(out) as file:
-        return file["pixels"][:], file["labels"][:], file["test"][:], file.attrs["left_out"]
+        return file["inputs"][:], file["labels"][:], file["test"][:], file.attrs["left_out"]
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ def test_with_shuffled_labels_the_mood_models_do_not(demo, tmp_path, monkeypatch
 def test_with_shuffled_labels_the_siamese_network_does_not(demo, tmp_path):
     args = spec(demo, demo.results / "siamese/metrics.json")
     with hdf5.reading(demo.folder / args["faces"]) as file:
-        pixels, labels, test = (file[name][:] for name in ("pixels", "labels", "test"))
+        pixels, labels, test = (file[name][:] for name in ("inputs", "labels", "test"))
     labels[~test] = np.random.default_rng(0).permutation(labels[~test])
     task = SiameseTask(
         SiameseRecipe(**args["recipe"]),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from mood_pkg import digests
 from mood_pkg.corpora.tracks import Source
 from mood_pkg.errors import UserError
+from mood_pkg.media.video import read_sound
 from mood_pkg.models.face_encoder import FaceEncoder
 from mood_pkg.models.fetch import fetch_encoder
 from mood_pkg.models.siamese import EMBEDDING, SiameseNet
@@ -16,16 +17,10 @@ from mood_pkg.models.voice_encoder import VoiceEncoder
 from mood_pkg.store import hdf5
 from mood_pkg.store.features import pool_voice
 from mood_pkg.training.encode import write_voice_features
-from tests.encoders import face_folder, voice_folder
+from tests.encoders import face_folder, fetched, voice_folder
 from tests.helpers import write_video
 
 pytestmark = pytest.mark.slow
-
-
-def fetched(folder, kind):
-    (out := folder.with_name("fetched")).mkdir()
-    fetch_encoder(out, kind, folder.name, folder)
-    return out
 
 
 @pytest.mark.parametrize(
@@ -46,8 +41,9 @@ def test_any_layout_of_timm_model_encodes_faces_at_any_size(tmp_path, architectu
     encoder, faces = FaceEncoder(folder, 128), faces[:1, :128, :128].repeat(2, 1, 1, 1)
     faces[1, 104:] = 0  # the mouth
     change = encoder(faces).diff(dim=0)[0].abs()
-    upper, lower = change[expected.shape[1] :].chunk(2)
+    upper, lower = change[expected.shape[1] :][: 2 * theirs.num_features].chunk(2)
     assert lower.mean() > upper.mean()
+    assert encoder.features > FaceEncoder(folder, 128, depths=1).features == 3 * theirs.num_features
     siamese = SiameseNet(architecture, 128, published=folder)
     assert siamese.encoder(torch.rand(2, 3, 128, 128)).shape == (2, EMBEDDING)
     SiameseNet(architecture, 128).load_state_dict(siamese.state_dict())
@@ -61,15 +57,34 @@ def test_a_name_that_is_no_model_is_a_plain_error(tmp_path):
 
 
 def test_unpadded_whisper_equals_the_librarys_on_thirty_seconds(tmp_path):
-    from transformers import WhisperModel
+    from transformers import AutoFeatureExtractor, WhisperModel
 
     encoder = VoiceEncoder(fetched(voice_folder(tmp_path / "given"), "voice"))
     samples = np.random.default_rng(0).normal(0, 3000, 30 * 16_000).astype(np.int16)
-    prepared = encoder.prepare(samples)
+    extractor = AutoFeatureExtractor.from_pretrained(tmp_path / "given")
+    prepared = extractor(samples / 32768, sampling_rate=16_000, return_tensors="pt").input_features
     theirs = WhisperModel.from_pretrained(tmp_path / "given").encoder.eval()
     expected = theirs(prepared, output_hidden_states=True).hidden_states
-    torch.testing.assert_close(encoder(prepared), torch.cat(expected, 2)[0])
-    assert encoder(encoder.prepare(samples[:16_000])).shape == (50, encoder.features)
+    ours = torch.from_numpy(samples)[None]
+    torch.testing.assert_close(encoder(ours), torch.cat(expected, 2))
+    assert encoder(ours[:, :16_000]).shape == (1, 50, encoder.features)
+
+
+@pytest.mark.parametrize("kind", ["whisper", "wav2vec2"])
+def test_real_speech_is_prepared_as_the_library_does(tmp_path, media, kind):
+    from transformers import AutoFeatureExtractor
+
+    encoder = VoiceEncoder(fetched(voice_folder(tmp_path / "given", kind), "voice"))
+    speech = [x.samples for x in read_sound(media / "java-sed/videos/01-01-03_01.mp4")]
+    wave = np.concatenate([*speech, np.zeros(8000)])[:96_000].astype(np.float32) / 32768
+    extractor = AutoFeatureExtractor.from_pretrained(tmp_path / "given")
+    theirs = extractor(wave, sampling_rate=16_000, padding="longest", return_tensors="pt")
+    torch.testing.assert_close(
+        encoder.prepare(torch.from_numpy(wave)[None]),
+        theirs[extractor.model_input_names[0]],
+        atol=1e-3,
+        rtol=0,
+    )
 
 
 @pytest.mark.parametrize("kind", ["whisper", "wav2vec2"])

@@ -80,7 +80,7 @@ def test_clips_equal_brute_force(case):
 @given(cases(), st.sampled_from([None, 10, 25, 60]), st.booleans(), st.booleans())
 def test_every_frame_that_a_clip_needs_is_encoded(case, fps, whole, only_ends):
     clips, x = replace(case[0], whole=whole), case[1]
-    stored = StoredTrack(None, x.faces, np.zeros(0), None, 1, [], 0)
+    stored = StoredTrack(None, 0, x.faces, np.zeros(0), None, 1, [])
     encoded = x.faces[needed_rows(stored, [clips], x.fps, fps, only_ends=only_ends)]
     frames = clips_of(x, clips, fps).frames
     assert set((frames[:, [0, -1]] if only_ends else frames).ravel()) <= set(encoded)

@@ -92,7 +92,13 @@ def test_after_folds_the_model_is_refitted_on_everybody(frozen, tmp_path, monkey
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"network": {"voice": "openai/whisper-tiny"}}, "need a pretrained one"),
+        ({"network": {"centre": True}}, "needs a frozen backbone"),
+        ({"network": {"backbone": "r3d_18", "tuned_blocks": 2}}, "is for a timm model"),
+        ({"network": {"weights": "a.pth"}}, "resnet18 is neither"),
+        (
+            {"sweep": {"custom": {"x": {"training.pretrained_rate": [0.1]}}}},
+            "varies training.pretrained_rate, which these runs do not use",
+        ),
         ({"sweep": {"custom": {"x": {"network.voice": ["a"]}}}}, "Set network.voice too"),
         (
             {"network": {"backbone": "a"}, "sweep": {"custom": {"x": {"training.epochs": [1]}}}},

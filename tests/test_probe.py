@@ -86,9 +86,9 @@ def test_a_clip_is_classed_by_the_inputs_that_it_has(stores, index, tmp_path):
     task = trained(stores, index, tmp_path)
     assert [task.features.lacking(name) for name in stores] == [3, 3]
     for track, name in ((100, "voice"), (101, "face")):
-        alone = {name: torch.from_numpy(task.features.pooled(name, np.array([track])))}
+        alone = torch.from_numpy(task.features.pooled(name, np.array([track])))
         torch.testing.assert_close(
-            task.logits("test")[track - 96], task.trained()(alone)[0].detach()
+            task.logits("test")[track - 96], task.trained()[name](alone)[0].detach()
         )
 
 
@@ -115,7 +115,7 @@ def test_the_control_shuffles_all_that_a_probe_learns_from(index, tmp_path):
 def test_the_saved_probe_is_the_copy_that_learned_from_everybody(stores, index, tmp_path):
     task = trained(stores, index, tmp_path)
     task.ids["test"] = np.arange(4)
-    expected = task.for_students()[:, -1, :4].sum(0)
+    expected = task.copies_logits()[:, -1, :4].sum(0)
     torch.testing.assert_close(task.logits("test"), expected, atol=1e-4, rtol=0)
 
 
@@ -133,7 +133,7 @@ def test_a_subject_is_validated_by_a_copy_that_never_saw_their_labels(stores, in
     """Labels that mean nothing are learnt by heart, and must still validate at chance."""
     shuffled = replace(index, mood=np.random.default_rng(0).permutation(MOOD))
     task = trained(stores, shuffled, tmp_path)
-    learnt = task.for_students()[:, -1].sum(0).argmax(1).numpy() == shuffled.mood[:96]
+    learnt = task.copies_logits()[:, -1].sum(0).argmax(1).numpy() == shuffled.mood[:96]
     assert learnt.mean() > 0.9 and not task.progress.best
     assert task.progress.history[-1]["validation_balanced_accuracy"] < 0.45
 
@@ -145,7 +145,7 @@ def test_delta_and_a_teacher_change_what_is_learnt(stores, index, tmp_path):
         trained(stores, index, tmp_path).logits("test"), atol=0.05
     )
     run = replace(RUN, model="TS-Net", distillation=replace(DEFAULTS.distillation, alpha=0))
-    wrong = trained(stores, index, tmp_path, run, teacher=joint.for_students().roll(1, -1))
+    wrong = trained(stores, index, tmp_path, run, teacher=joint.copies_logits().roll(1, -1))
     assert (wrong.logits("test").argmax(1).numpy() == (MOOD[96:] + 1) % 3).mean() > 0.8
 
 

@@ -164,7 +164,9 @@ def test_a_synthetic_model_says_so_everywhere(demo, media, tmp_path):
 
 
 def test_emotion_changes_are_where_the_siamese_network_disagrees(mood_model, media, monkeypatch):
-    monkeypatch.setattr(mood_model.siamese.head, "similar", lambda a, b: torch.arange(len(a)) != 1)
+    monkeypatch.setattr(
+        mood_model.changes.net.head, "similar", lambda a, b: torch.arange(len(a)) != 1
+    )
     prediction = mood_model.predict(media / "grid/bbaf2n.mpg")
     assert prediction.summary["faces"][0]["emotion_changes"] == [2.0]
     rows = prediction.timeline

@@ -12,7 +12,7 @@ from mood_pkg.config.settings import Run
 from mood_pkg.corpora.tracks import MOODS
 from mood_pkg.errors import Diverged, Interrupted, UserError
 from mood_pkg.labels.index import Index, save_tracks, write_index
-from mood_pkg.models.mood import to_input
+from mood_pkg.models.face_encoder import to_input
 from mood_pkg.store.ingest import write_shard
 from mood_pkg.store.shards import open_shards, staged
 from mood_pkg.training.checkpoint import Checkpoints

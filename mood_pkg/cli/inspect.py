@@ -3,6 +3,7 @@
 import itertools
 import sys
 import tempfile
+from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,7 +28,6 @@ from mood_pkg.experiments.valence_study import ValenceStudy, read_valence_study
 from mood_pkg.labels.index import take_stored
 from mood_pkg.media.detector import model_file
 from mood_pkg.media.images import write_sheet
-from mood_pkg.models.registry import is_frozen
 from mood_pkg.sampling import spread
 from mood_pkg.store.faces import load_face
 from mood_pkg.store.ingest import write_shard
@@ -129,22 +129,26 @@ def _print_survey(found: Survey, config: Config, settings: list[Clips]) -> None:
         print(caveat)
 
 
-def _print_study(study: MoodStudy, estimate: bool) -> None:
+def _print_study(study: MoodStudy, folder: Path, estimate: bool) -> None:
     print(f"{len(study.runs)} runs fill the tables: {', '.join(x.name for x in study.tables)}.")
     for name, reason in study.left_out.items():
         print(f"Table {name} is left out, as {reason}.")
     if study.faces:
-        size = study.config.siamese.decided().size
-        need = decimal(study.faces.count * 3 * size**2)
+        recipe = study.siamese_recipe
         images = f"{study.faces.corpus.kind}: {study.faces.count:,} images"
-        print(f"{images}, which need {need} at {size} px.")
+        if recipe.frozen or not recipe.size:
+            print(f"{images}, each encoded once by {recipe.encoder}.")
+        else:
+            need = decimal(study.faces.count * 3 * recipe.size**2)
+            print(f"{images}, which need {need} at {recipe.size} px.")
     if estimate:
         from mood_pkg.experiments.estimate import estimate_hours
 
-        device, rows = estimate_hours(study)
+        with chdir(folder):  # where the paths of its encoders start
+            device, rows = estimate_hours(study)
         print(f"\nDevice hours on {device}, from a few timed steps of each network:")
-        if any(is_frozen(run.network) for run in study.runs):
-            print("Pretrained encoders and the runs on their features are not counted.")
+        if study.config.network.voice:
+            print("The speech encoder is not counted.")
         total = sum(hours for *_, hours in rows)
         print_table(
             ["what", "jobs", "hours"],
@@ -231,7 +235,7 @@ def _inspect_study(folder: Path, config: Config, options: Options) -> list[Probl
     if study.mood:
         problems += _inspect_tracks(study.mood.survey, config, study.mood.settings, options)
         if not options.csv:
-            _print_study(study.mood, options.estimate)
+            _print_study(study.mood, folder, options.estimate)
     if study.valence:
         problems += study.valence.corpus.problems
         if not (options.csv and study.mood):

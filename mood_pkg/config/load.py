@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
 
 from mood_pkg.config.schema import Config, Conflict, unknown_setting
-from mood_pkg.config.settings import BACKBONES
+from mood_pkg.config.settings import is_built_in
 from mood_pkg.errors import InputError, UserError
 from mood_pkg.text import read_text
 
@@ -73,7 +73,7 @@ def _tidy(value: Any, key: Key = ()) -> Any:
     if text.casefold() in ("", "null", "~", "none"):
         return None
     setting = ".".join(filter(None, key)).rpartition(".")[2]
-    return text if setting in _VERBATIM and text.casefold() not in BACKBONES else text.casefold()
+    return text if setting in _VERBATIM and not is_built_in(text.casefold()) else text.casefold()
 
 
 def _overlay(base: Any, given: Any, default: Any) -> Any:

@@ -124,11 +124,15 @@ class Siamese(Section):
     def is_given(self) -> bool:
         return bool(self.images or self.trained)
 
-    def decided(self) -> SiameseRecipe:
-        """The settings of its training, with a value for every `auto` and null."""
+    def decided(self, timm_network: Network | None = None) -> SiameseRecipe:
+        """The settings of its training, with a value for every `auto` and null.
+
+        `timm_network` is the study's `network`, if its backbone is a timm model.
+        """
         encoder = self.encoder.removeprefix("timm/")
         if encoder == "auto":
-            encoder = "emofan" if self.weights else "resnet18.a1_in1k"
+            encoder = "backbone" if timm_network else "resnet18.a1_in1k"
+            encoder = "emofan" if self.weights else encoder
         recipe = self.recipe
         if recipe == "auto":
             recipe = "paper" if encoder == "emofan" else "balanced"
@@ -138,6 +142,9 @@ class Siamese(Section):
             "size": self.size or (EMOFAN_SIZE if encoder == "emofan" else CROP_SIZE),
             "learning_rate": self.learning_rate or (1e-4 if recipe == "paper" else 2e-3),
         }
+        if encoder == "backbone" and timm_network:
+            size = self.size or timm_network.size
+            decisions |= {"encoder": timm_network.backbone, "size": size, "frozen": True}
         return SiameseRecipe(
             **self.model_dump(exclude={"images", "trained", "weights"}) | decisions
         )

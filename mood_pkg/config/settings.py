@@ -23,6 +23,9 @@ BACKBONES = {
     "resnet34": ((3, 4, 6, 3), False),
     "resnet50": ((3, 4, 6, 3), True),
 }
+INFLATED = "_inflated"  # after one of those names: it starts from an image network's weights
+# torchvision's video networks that take clips of any length.
+VIDEO_NETWORKS = "r3d_18", "mc3_18", "r2plus1d_18", "swin3d_t", "swin3d_s", "swin3d_b"
 # For each t of the mood paper, the values of n that it reports.
 _PAPER_GRID = {50: (5,), 100: (3, 5, 7, 9), 150: (5,), 200: (5,)}
 _PAPER_N = 5
@@ -59,6 +62,11 @@ class Clips:
         return tuple(round(k * span / (self.n - 1)) for k in range(self.n))
 
 
+def is_built_in(backbone: str) -> bool:
+    """Whether the name is one of ours, and so of no timm model or folder."""
+    return backbone.removesuffix(INFLATED) in BACKBONES or backbone in VIDEO_NETWORKS
+
+
 def whole_step_offsets(n: int, t: int) -> tuple[int, ...]:
     """k·⌊(t − 1)/(n − 1)⌋, as in the mood paper."""
     return tuple(k * ((t - 1) // (n - 1)) for k in range(n))
@@ -73,6 +81,8 @@ class Network:
     size: int | None = field(default=None, metadata={"ge": 16, "le": 1024})
     voice: str | None = None
     centre: bool = False
+    tuned_blocks: int = field(default=0, metadata={"ge": 0, "le": 1000})
+    weights: str | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,7 @@ class Training:
     class_weights: bool
     augment: bool
     precision: Precision
+    pretrained_rate: float | None = field(default=None, metadata={"gt": 0})
 
 
 @dataclass(frozen=True)
@@ -131,7 +142,7 @@ class SiameseRecipe:
     """The `siamese` section without its paths, and with every `auto` decided."""
 
     encoder: str
-    size: int
+    size: int | None  # None is a frozen encoder's own
     recipe: str
     epochs: int
     batch_size: int
@@ -142,6 +153,10 @@ class SiameseRecipe:
     test_pairs: int
     precision: Precision
     seed: int
+    frozen: bool = False  # then it learns from the features of `encoder`, as a backbone gives them
+    architecture: str | None = (
+        None  # once trained: timm's name for `encoder`, which may be a folder
+    )
 
 
 @dataclass(frozen=True)

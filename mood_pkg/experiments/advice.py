@@ -37,7 +37,8 @@ def _folds(tracks: list[Track], has_own_split: bool) -> list[Choice]:
 
 def _machine(tracks: list[Track]) -> list[Choice]:
     if local_gpus():
-        return []
+        frozen = "Frozen. This GPU could fine-tune the last blocks, given thousands of recordings."
+        return [("network.tuned_blocks", 0, frozen)]
     cores = os.cpu_count() or 1
     jobs = "This machine has no GPU, and one job a core keeps its cores busiest."
     shards = min(32, len(tracks), max(cores, len(tracks) // 100))
@@ -50,7 +51,7 @@ def _machine(tracks: list[Track]) -> list[Choice]:
 
 def _own_recordings(corpus: Corpus, tracks: list[Track]) -> list[Choice]:
     frames = median(track.source_frames for track in tracks)
-    n = 16 if frames < 1000 else 64
+    n = 8 if frames < 150 else 16 if frames < 1000 else 64
     size, why = 224, "The usual size for such a model; 112 is four times as fast."
     if not local_gpus() and n * len(tracks) > _FACES_A_CORE * (os.cpu_count() or 1):
         size, why = 112, "224 px would take four times as long on this machine, for a little more."

@@ -12,28 +12,35 @@ from mood_pkg.store import hdf5
 
 
 class FramePasses:
-    """`shards` holds, for each shard, all the arguments that decide the vector of any frame."""
+    """The vector of any frame is decided by the stage's `encoder` arguments, and by its shard's.
+
+    `shards` holds, for each, the fields of a `FramePass` but for `settings` and `earlier`.
+    """
 
     def __init__(
         self,
         plan: Plan,
         stage: Stage,
+        encoder: dict[str, Any],
         shards: list[dict[str, Any]],
         wanted: list[Clips],
         seconds: float | None = None,
     ) -> None:
         self.plan = plan
         self.stage = stage
+        self.encoder = encoder
         self.shards = shards
         self.wanted = wanted
         self.seconds = seconds
         # What uses the vectors is keyed by these, and not by the jobs that happened to make them.
-        self.keys = [key_of(stage, args) for args in shards]
+        self.keys = [key_of(stage, encoder | frames) for frames in shards]
 
     def _add(self, shard: int, settings: list[Clips], earlier: list[Job]) -> Job:
-        args = self.shards[shard] | {"settings": settings, "earlier": earlier}
+        frames = self.shards[shard] | {"settings": settings, "earlier": earlier}
         key = f"{self.keys[shard]}-{key_of(self.stage, {'settings': settings})[:8]}"
-        return self.plan.add(self.stage, args, key=key, seconds=self.seconds)
+        return self.plan.add(
+            self.stage, self.encoder | {"frames": frames}, key=key, seconds=self.seconds
+        )
 
     @cached_property
     def jobs(self) -> dict[Clips, list[Job]]:

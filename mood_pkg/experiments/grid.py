@@ -12,7 +12,7 @@ from mood_pkg.config.schema import SWEPT, Config
 from mood_pkg.config.settings import RUN_SECTIONS, Clips, DeltaSource, Network, Run
 from mood_pkg.digests import digest
 from mood_pkg.errors import UserError
-from mood_pkg.models.registry import BASELINE, INPUTS, OBJECTIVES, is_frozen
+from mood_pkg.models.registry import BASELINE, INPUTS, OBJECTIVES, backbone_of, is_frozen, is_timm
 
 MAX_RUNS = 20_000
 NO_SIAMESE = "there is no Siamese network: set siamese.images or siamese.trained"
@@ -30,6 +30,7 @@ _INPUTS = "run.inputs"  # the one axis that is no setting
 _UNUSED_IF_FROZEN = {
     "network.width", "network.dropout", "training.epochs", "training.batch_size",
     "training.learning_rate", "training.decay_every", "training.augment",
+    "training.pretrained_rate",
 }  # fmt: skip
 
 Axes = dict[str, tuple[Any, ...]]  # the values of each `section.setting`
@@ -98,6 +99,15 @@ def base_inputs(config: Config) -> str:
     return "both" if config.network.voice else "face"
 
 
+def _unused(network: Network) -> set[str]:
+    """The settings that mean nothing to a run on this backbone."""
+    if is_timm(network):
+        return _UNUSED_IF_FROZEN if is_frozen(network) else {"network.width"}
+    if backbone_of(network).pretrained:
+        return {"network.width", "network.tuned_blocks"}
+    return {"network.size", "network.tuned_blocks", "training.pretrained_rate"}
+
+
 def _check(config: Config, name: str, axes: Axes, clips: Clips, network: Network) -> None:
     where = f"config.yaml: table {name}"
     if clips.n > clips.t and not clips.whole:
@@ -105,12 +115,17 @@ def _check(config: Config, name: str, axes: Axes, clips: Clips, network: Network
     # With a voice, all of a study's runs keep the clips that show no face.
     if network.voice and not config.network.voice:
         raise UserError(f"{where} has a voice, and the study has none. Set network.voice too.")
-    if not is_frozen(network) and (config.network.voice or network.centre):
+    if network.centre and not is_frozen(network):
         raise UserError(
-            f"{where} has the backbone {network.backbone}, and network.voice and network.centre "
-            "need a pretrained one. Name timm models in network.backbone and sweep.backbone."
+            f"{where} has {network.backbone} learning, and network.centre needs a frozen backbone. "
+            "Name timm models in network.backbone and sweep.backbone, and tune no blocks."
         )
-    unused = _UNUSED_IF_FROZEN if is_frozen(network) else {"network.size"}
+    if network.weights and (is_timm(network) or not backbone_of(network).pretrained):
+        raise UserError(
+            f"{where}: network.weights is for an inflated ResNet or a video network, and "
+            f"{network.backbone} is neither. Name a timm model's folder in network.backbone."
+        )
+    unused = _unused(network)
     if idle := axes.keys() & (unused | {"clips.s"} if clips.whole else unused):
         raise UserError(f"{where} varies {min(idle)}, which these runs do not use. Remove it.")
 
@@ -127,12 +142,18 @@ def _cells(config: Config, name: str, axes: Axes) -> Iterator[Cell]:
             section, setting = axis.split(".")
             sections[section] = replace(sections[section], **{setting: value})
         network = sections["network"]
+        if network.backbone != config.network.backbone and "network.weights" not in point:
+            network = replace(network, weights=None)  # they are the base backbone's
         _check(config, name, axes, sections["clips"], network)
         inputs = chosen_inputs or ("both" if network.voice else "face")
         # What a run does not use must not make it another run.
+        unused = _unused(network)
+        if "training.pretrained_rate" in unused:
+            sections["training"] = replace(sections["training"], pretrained_rate=None)
         sections["network"] = replace(
             network,
-            size=network.size if is_frozen(network) else None,
+            size=None if "network.size" in unused else network.size,
+            tuned_blocks=0 if "network.tuned_blocks" in unused else network.tuned_blocks,
             voice=network.voice if "voice" in INPUTS[inputs] else None,
         )
         for model, delta in _models(name, axes):
@@ -180,8 +201,14 @@ def make_tables(config: Config) -> tuple[list[Table], dict[str, str]]:
         else:
             possible = tuple(cell for cell in cells if not cell.runs[0].needs_siamese)
             tables.append(Table(name, title, tuple(axes), possible))
-    if len(runs_of(tables)) > MAX_RUNS:
+    runs = runs_of(tables)
+    if len(runs) > MAX_RUNS:
         raise too_many
+    if config.network.tuned_blocks and runs and not any(is_timm(run.network) for run in runs):
+        raise UserError(
+            "config.yaml: network.tuned_blocks is for a timm model, and no table has one. All "
+            "layers of the other backbones learn. Remove it."
+        )
     return tables, left_out
 
 
@@ -204,7 +231,8 @@ def run_name(run: Run, config: Config) -> str:
         base = getattr(config, section)
         for setting, value in vars(getattr(run, section) or base).items():
             is_named_already = f"{section}.{setting}" in (*SWEPT.values(), "clips.whole")
-            is_used = value is not None or (setting == "size" and is_frozen(run.network))
+            is_dropped = setting in ("voice", "weights") and value is None  # by another choice
+            is_used = not is_dropped and f"{section}.{setting}" not in _unused(run.network)
             if value != getattr(base, setting) and is_used and not is_named_already:
                 variant += f"+{setting}={_as_folder_name(value)}"
     length = "whole" if run.clips.whole else f"t{run.clips.t}"

@@ -17,12 +17,14 @@ from mood_pkg.export.folders import CARD, MODEL
 from mood_pkg.export.framing import Framing
 from mood_pkg.models.registry import BASELINE
 
-_REFIT_INPUTS = "run", "index_file", "delta_file", "face_features", "voice_features"
+_REFIT_INPUTS = "run", "index_file", "delta_file", "stores"
 
 
 class MoodResults:
     def __init__(self, planner: MoodPlanner) -> None:
         self.planner = planner
+        self.stores = planner.stores
+        self.delta = planner.delta
         self.plan = planner.plan
         self.study = planner.study
         self.config = planner.config
@@ -47,7 +49,7 @@ class MoodResults:
             "cells": cells,
             "runs": by_published_name([train(run) for run in table.runs]),
             "baseline": BASELINE,
-            "labels": self.planner.labels(table.runs[0].fold, False),
+            "labels": self.stores.labels(table.runs[0].fold, False),
             "synthetic": self.planner.is_synthetic(table.runs),
             "caveats": self.corpus.caveats,
         }
@@ -60,9 +62,9 @@ class MoodResults:
             return None
         clips, fold = runs[0].clips, runs[0].fold
         args = {
-            "labels": self.planner.labels(fold, True),
-            "index_file": self.planner.index(clips, fold, False),
-            "delta_file": self.planner.delta(clips, fold),
+            "labels": self.stores.labels(fold, True),
+            "index_file": self.stores.index(clips, fold, False),
+            "delta_file": self.delta.labels(clips, fold),
             "synthetic": self.planner.is_synthetic(runs),
         }
         return self.plan.add(stages.AGREEMENT, args).publish_as("data", "agreement.json")
@@ -71,9 +73,9 @@ class MoodResults:
         problems = [problem.row() for problem in self.corpus.problems]
         problems += [("left out", f"table {x}", f"{y}.") for x, y in self.study.left_out.items()]
         args = {
-            "labels": self.planner.labels(next(iter(self.study.survey.folds)), False),
-            "shards": list(self.planner.shards.values()),
-            "faces": self.planner.faces,
+            "labels": self.stores.labels(next(iter(self.study.survey.folds)), False),
+            "shards": list(self.stores.shards.values()),
+            "faces": self.delta.faces,
             "settings": self.study.settings,
             "corpus": self.corpus.kind,
             "classes": self.corpus.classes,
@@ -111,7 +113,7 @@ class MoodResults:
         is_rated = any(track.valence is not None for track in self.study.survey.tracks)
         args = {
             "candidates": list(self.candidates.values()),
-            "labels": self.planner.labels(next(iter(self.study.survey.folds)), False),
+            "labels": self.stores.labels(next(iter(self.study.survey.folds)), False),
             "unit": "clip" if is_rated else "recording",
             "synthetic": self.planner.is_synthetic(list(self.candidates)),
         }
@@ -137,10 +139,12 @@ class MoodResults:
             crops = []
         args = {
             "candidates": [by_published_name(jobs) for jobs in self.candidates.values()],
-            "encoders": [self.planner.encoders(run) for run in self.candidates],
+            "encoders": [self.stores.encoders(run) for run in self.candidates],
             "refitted": self.refit() if self.data.folds else None,
             "headline": headline,
-            "siamese": self.planner.siamese,
+            "siamese": self.delta.siamese,
+            "siamese_encoder": self.delta.encoder,
+            "detector": self.stores.detector,
             "rates": [rates[0], rates[len(rates) // 2], rates[-1]] if rates else None,
             "framing": Framing.of(self.data.template, crops),
         }
@@ -150,7 +154,7 @@ class MoodResults:
     def add_all(self) -> None:
         summary = self.summary()
         tables = {table.name: self.table(table) for table in self.study.tables}
-        others = [summary, self.agreement(), self.planner.siamese]
+        others = [summary, self.agreement(), self.delta.siamese]
         if self.candidates:
             others.append(headline := self.headline())
             if self.config.network.centre:

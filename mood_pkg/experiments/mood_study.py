@@ -2,19 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from mood_pkg import files
 from mood_pkg.config.schema import Config, Siamese
-from mood_pkg.config.settings import Clips, Run
+from mood_pkg.config.settings import Clips, Run, SiameseRecipe
 from mood_pkg.corpora.faces import FaceCorpus, find_faces
 from mood_pkg.corpora.layout import fold
 from mood_pkg.corpora.read import read_corpus
 from mood_pkg.corpora.tracks import Corpus
 from mood_pkg.engine.paths import CACHES
-from mood_pkg.errors import InputError, Problem, Severity
+from mood_pkg.errors import InputError, Problem, Severity, UserError
 from mood_pkg.experiments.grid import NO_SIAMESE, Table, make_tables, runs_of
 from mood_pkg.experiments.survey import Survey, survey
+from mood_pkg.models.registry import is_timm
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,18 @@ class MoodStudy:
     @property
     def settings(self) -> list[Clips]:
         return list(dict.fromkeys(run.clips for run in self.runs))
+
+    @cached_property
+    def needs_siamese(self) -> bool:
+        return any(run.needs_siamese for run in self.runs)
+
+    @cached_property
+    def siamese_recipe(self) -> SiameseRecipe:
+        """How the Siamese network is trained, or was."""
+        siamese, network = self.config.siamese, self.config.network
+        if siamese.trained:
+            return SiameseRecipe(**files.read_json(siamese.trained / files.RECORD)["settings"])
+        return siamese.decided(network if is_timm(network) else None)
 
     def problems(self) -> list[Problem]:
         return self.survey.problems(self.settings)
@@ -111,7 +125,12 @@ def read_mood_study(config: Config, path: Path, folder: Path) -> MoodStudy:
         _check_can_centre(found)
     if not config.siamese.is_given:
         corpus.caveats.append(f"Models that need Δ are left out, as {NO_SIAMESE}.")
-    elif any(run.needs_siamese for run in study.runs):
+    elif study.needs_siamese:
+        if config.siamese.encoder == "backbone" and not is_timm(config.network):
+            raise UserError(
+                "config.yaml: siamese.encoder is backbone, and network.backbone is no timm model. "
+                "Change one."
+            )
         try:
             study.faces = _check_siamese(config.siamese, corpus, folder / CACHES)
         except InputError as error:

@@ -51,21 +51,34 @@ def snapshot_files(plan: Plan, *sources: Path) -> Path:
     return path.parent
 
 
-def add_encoder(plan: Plan, kind: str, name: str) -> Job:
-    """The job that fetches a pretrained encoder: from the folder of that name, or from the hub."""
-    folder, copy = Path(name).expanduser(), None
-    if folder.is_dir():
-        parts = sorted(x for pattern in _ENCODER_FILES for x in folder.glob(pattern))
-        if not (folder / "config.json").is_file() or not any(
-            x.suffix == ".safetensors" for x in parts
-        ):
-            raise InputError(folder, "needs a model's config.json and model.safetensors.")
-        name, copy = folder.resolve().name, snapshot_files(plan, *parts)
-    elif name.startswith((".", "~", os.sep)):
-        raise InputError(folder, f"is not there. Name the {kind} encoder's folder in config.yaml.")
+def hub_name(timm_model: str) -> str:
+    return timm_model.casefold().removeprefix("timm/")
+
+
+def _snapshot_model(plan: Plan, folder: Path) -> Path:
+    parts = sorted(x for pattern in _ENCODER_FILES for x in folder.glob(pattern))
+    if not (folder / "config.json").is_file() or not any(x.suffix == ".safetensors" for x in parts):
+        raise InputError(folder, "needs a model's config.json and model.safetensors.")
+    return snapshot_files(plan, *parts)
+
+
+def add_encoder(plan: Plan, kind: str, name: str, weights: str | None = None) -> Job:
+    """The job that fetches a pretrained model: by its name, or from the folder of that name.
+
+    `weights` is the user's own copy of a built-in backbone's: a timm folder, or torchvision's file.
+    """
+    path, given = Path(weights or name).expanduser(), None
+    if kind == "video":
+        if weights and not path.is_file():
+            raise InputError(path, f"is no file. Name {name}'s .pth file in network.weights.")
+        given = snapshot_files(plan, path) / path.name if weights else None
+    elif path.is_dir():
+        name, given = path.resolve().name, _snapshot_model(plan, path)
+    elif weights or name.startswith((".", "~", os.sep)):
+        raise InputError(path, f"is no folder. Name the {kind} encoder's folder in config.yaml.")
     elif kind == "face":
-        name = name.casefold().removeprefix("timm/")
-    return plan.add(stages.FETCH_ENCODER, {"kind": kind, "name": name, "folder": copy})
+        name = hub_name(name)
+    return plan.add(stages.FETCH_ENCODER, {"kind": kind, "name": name, "given": given})
 
 
 def publish_table(job: Job, name: str) -> Job:

@@ -27,6 +27,7 @@ FACE_FEATURES = Stage(
     "features",
     "vectors.h5",
     kind="device",
+    version=2,
 )
 VOICE_FEATURES = Stage(
     "voice_features",
@@ -34,9 +35,18 @@ VOICE_FEATURES = Stage(
     "features",
     "bins.h5",
     kind="device",
+    version=2,
 )
+CROPS = Stage("crops", "mood_pkg.training.frame_pass:write_crops", "crops", "crops.h5")
 
-FACES = Stage("faces", "mood_pkg.store.faces:write_faces", "faces", "faces.h5")
+FACES = Stage("faces", "mood_pkg.store.faces:write_faces", "faces", "faces.h5", version=2)
+IMAGE_FEATURES = Stage(
+    "image_features",
+    "mood_pkg.training.encode:write_image_features",
+    "faces",
+    "faces.h5",
+    kind="device",
+)
 SIAMESE = Stage("siamese", "mood_pkg.training.siamese:train_siamese", "runs", kind="training")
 EMBED = Stage(
     "embed", "mood_pkg.training.delta:write_embeddings", "embeddings", "vectors.h5", kind="device"

@@ -95,7 +95,7 @@ def make_plan(overrides: Mapping[str, Any] | None = None) -> Plan:
         _adopt_split(plan, study.mood.survey.split, cache)
         planner = MoodPlanner(study.mood, plan, cache)
         MoodResults(planner).add_all()
-        siamese = planner.siamese
+        siamese = planner.delta.siamese
     if study.valence:
         _adopt_split(plan, study.valence.split, cache)
         ValencePlanner(config, study.valence, plan).add_all()

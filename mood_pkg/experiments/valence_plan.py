@@ -138,6 +138,7 @@ class ValencePlanner:
                 "face_only": self.fit("independent", "compensated_video"),
             },
             "networks": {stream: self.network(stream) for stream in _STREAMS},
+            "detector": None if self.settings.cropped else add_detector(self.plan),
             "framing": Framing.of(self.template, crops),
             "about": self.about | {"dimension": self.settings.dimension, "cnn": self.settings.cnn},
         }

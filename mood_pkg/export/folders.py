@@ -15,10 +15,12 @@ from mood_pkg.evaluation.choice import best_candidate
 from mood_pkg.evaluation.headline import HEADLINE, in_words
 from mood_pkg.evaluation.render import markdown, score
 from mood_pkg.export.framing import Framing
-from mood_pkg.models.registry import is_frozen
+from mood_pkg.media.detector import credit
+from mood_pkg.models.registry import backbone_of, is_frozen
 
 MODEL = "model.json"
 CARD = "README.md"
+DETECTOR, SIAMESE = "detector.onnx", "siamese.safetensors"
 SYNTHETIC_MODEL = (
     "This model was trained on synthetic faces. What it says of real ones means nothing."
 )
@@ -47,9 +49,17 @@ def calibrate(
 
 
 def _write_folder(
-    out: Path, model: dict[str, Any], copies: dict[str, Path], facts: dict[str, str]
+    out: Path,
+    model: dict[str, Any],
+    copies: dict[str, Path],
+    facts: dict[str, str],
+    detector: Path | None,
 ) -> None:
     """The weights under their new names, a card that lists the facts, and `model.json`."""
+    about_detector = "not in this folder, as the study had ready-made crops; it is downloaded"
+    if detector:
+        copies, about_detector = copies | {DETECTOR: detector}, credit(detector)
+    facts = facts | {"Face detector": about_detector}
     for name, source in copies.items():
         files.copy(source, out / name)
     corpus = f"{model['corpus']} (synthetic)" if model["synthetic"] else model["corpus"]
@@ -71,11 +81,31 @@ def _write_folder(
 def _input_words(settings: dict[str, Any]) -> str:
     clips, network = settings["clips"], settings["network"]
     among = "a whole recording" if clips["whole"] else clips["t"]
-    size = network["size"] if is_frozen(Network(**network)) else settings["data"]["size"]
+    is_pretrained = backbone_of(Network(**network)).pretrained
+    size = network["size"] if is_pretrained else settings["data"]["size"]
     words = f"{clips['n']} frames out of {among}, as aligned RGB faces"
     if size:
         words += f" of {size} px"
     return f"{words}, and the sound" if network["voice"] else words
+
+
+def _encoder_files(encoder: Path, subfolder: str) -> dict[str, Path]:
+    patterns = "*config.json", "*.safetensors"
+    return {f"{subfolder}/{x.name}": x for pattern in patterns for x in encoder.glob(pattern)}
+
+
+def _pretrained_words(about: dict[str, Any], *, frozen: bool) -> str:
+    state = "frozen" if frozen else "fine-tuned"
+    return f"{about['name']}, {state}. Its licence is {about['licence'] or 'not stated'}"
+
+
+def _siamese_words(record: dict[str, Any]) -> str:
+    recipe, words = record["settings"], f"trained on {record['corpus']}"
+    if recipe["encoder"] == "small":
+        return words
+    licence = "CC BY-NC-ND" if recipe["encoder"] == "emofan" else None
+    about = record.get("pretrained", {"name": recipe["encoder"], "licence": licence})
+    return f"{words}, with {_pretrained_words(about, frozen=recipe.get('frozen', False))}"
 
 
 def _validation_logits(runs: list[Path]) -> dict[str, np.ndarray]:
@@ -92,6 +122,8 @@ def export_mood(
     refitted: Path | None,
     headline: Path,
     siamese: Path | None,
+    siamese_encoder: Path | None,
+    detector: Path | None,
     rates: list[float] | None,
     framing: Framing,
 ) -> None:
@@ -165,24 +197,26 @@ def export_mood(
         "Probabilities": f"calibrated on {tracks} validation tracks",
     }
     for kind, about in model["encoders"].items():
-        parts = (
-            x
-            for pattern in ("*config.json", "*.safetensors")
-            for x in encoders[best][kind].glob(pattern)
-        )
-        copies |= {f"{kind}/{path.name}": path for path in parts}
-        licence = about["licence"] or "not stated"
-        facts[f"{kind.capitalize()} encoder"] = f"{about['name']}, frozen. Its licence is {licence}"
+        copies |= _encoder_files(encoders[best][kind], kind)
+        frozen = kind == "voice" or is_frozen(Network(**settings["network"]))
+        facts[f"{kind.capitalize()} encoder"] = _pretrained_words(about, frozen=frozen)
     if siamese:
-        model["siamese"] = files.read_json(siamese / files.RECORD)["settings"]
-        copies["siamese.safetensors"] = siamese / files.WEIGHTS
-    _write_folder(out, model, copies, facts)
+        siamese_record = files.read_json(siamese / files.RECORD)
+        model["siamese"], copies[SIAMESE] = siamese_record["settings"], siamese / files.WEIGHTS
+        facts["Siamese network"] = _siamese_words(siamese_record)
+    if siamese_encoder:
+        model["siamese_encoder"] = (
+            "face" if siamese_encoder == encoders[best].get("face") else "siamese"
+        )
+        copies |= _encoder_files(siamese_encoder, model["siamese_encoder"])
+    _write_folder(out, model, copies, facts, detector)
 
 
 def export_valence(
     out: Path,
     fits: dict[str, Path],
     networks: dict[str, Path],
+    detector: Path | None,
     framing: Framing,
     about: dict[str, Any],
 ) -> None:
@@ -201,4 +235,4 @@ def export_valence(
             f"{pooled}, pooled over test subjects, against ratings {fit['delay']:g} s later"
         )
     model = {"kind": "valence", **about, **framing.describe(), "regressors": regressors}
-    _write_folder(out, model, copies, facts)
+    _write_folder(out, model, copies, facts, detector)

@@ -107,6 +107,10 @@ class Index:
         """The clips of one split."""
         return np.flatnonzero(self.split == SPLITS.index(split))
 
+    def outside_test(self) -> np.ndarray:
+        """The clips that a probe learns from. It validates on folds of its own."""
+        return np.flatnonzero(self.split != SPLITS.index("test"))
+
     def save(self, path: Path) -> None:
         with hdf5.writing(path) as file:
             for name, value in vars(self).items():

@@ -33,6 +33,13 @@ def model_hash() -> str:
     return sha256(local) if local else _HUB_SHA256
 
 
+def credit(model: Path) -> str:
+    """For a model's card."""
+    if sha256(model) != _HUB_SHA256:
+        return "the study's own MOOD_FACE_MODEL. Its licence is not stated"
+    return "YuNet (Wu, Peng and Yu, 2023). Its licence is Apache-2.0"
+
+
 def model_file() -> Path:
     if local := _local_model():
         return local

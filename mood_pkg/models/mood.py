@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -14,30 +13,35 @@ DELTA_CLASSES = 2  # dissimilar, similar
 
 
 class MoodNet(nn.Module):
-    def __init__(self, network: Network, frames: int, classes: int, *, with_delta: bool) -> None:
+    def __init__(
+        self,
+        network: Network,
+        frames: int,
+        classes: int,
+        *,
+        with_delta: bool,
+        published: Path | None = None,
+    ) -> None:
+        """`published` is the folder of the weights that its backbone starts from, if it has any."""
         super().__init__()
-        self.backbone = registry.load(registry.backbones()[network.backbone].module)(
-            network, frames
-        )
+        module = registry.load(registry.backbone_of(network).module)
+        self.backbone = module(network, frames, published) if published else module(network, frames)
         features = self.backbone.features
         self.mood = Head(features, classes, network.dropout)
         self.delta = Head(features, DELTA_CLASSES, network.dropout) if with_delta else None
 
     @classmethod
-    def from_weights(cls, path: Path, network: Network, frames: int, classes: int) -> "MoodNet":
-        """A trained network for inference. A head for Δ only helped it train, and is left out."""
-        net = cls(network, frames, classes, with_delta=False)
+    def from_weights(
+        cls, path: Path, network: Network, frames: int, classes: int, published: Path | None = None
+    ) -> "MoodNet":
+        """A trained network for inference, without the file's head for Δ or probe for the voice."""
+        net = cls(network, frames, classes, with_delta=False, published=published)
         weights = load_file(path)
         net.load_state_dict(
-            {name: x for name, x in weights.items() if not name.startswith("delta.")}
+            {name: x for name, x in weights.items() if not name.startswith(("delta.", "voice."))}
         )
         return net.eval().requires_grad_(False)
 
     def forward(self, clips: Tensor) -> tuple[Tensor, Tensor | None]:
         features = self.backbone(clips)
         return self.mood(features), None if self.delta is None else self.delta(features)
-
-
-def to_input(pixels: Tensor) -> Tensor:
-    """uint8 with RGB last, to [0, 1] with RGB second. The memory stays channels-last."""
-    return torch.div(pixels, 255).movedim(-1, 1)

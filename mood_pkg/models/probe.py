@@ -1,6 +1,5 @@
 """The small network that learns from frozen features: a branch each for face and voice."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -23,11 +22,12 @@ class Branch(nn.Module):
 
 
 class Probe(nn.ModuleDict):
-    """Adding the branches' logits multiplies their probabilities."""
+    """The branches by name. Adding their logits multiplies their probabilities."""
 
     @classmethod
     def from_weights(cls, path: Path) -> "Probe":
-        weights = load_file(path)
+        """The file may also hold a network that learnt from pixels."""
+        weights = {x: y for x, y in load_file(path).items() if x.startswith(("face.", "voice."))}
         names = dict.fromkeys(key.split(".")[0] for key in weights)
         probe = cls(
             {
@@ -39,10 +39,3 @@ class Probe(nn.ModuleDict):
         )
         probe.load_state_dict(weights)
         return probe.eval().requires_grad_(False)
-
-    def inputs(self, name: str) -> int:
-        return self.get_parameter(f"{name}.shared.weight").shape[1]
-
-    def forward(self, features: Mapping[str, Tensor]) -> Tensor:
-        """From whichever of its inputs are given."""
-        return torch.stack([self[name](own) for name, own in features.items()]).sum(0)

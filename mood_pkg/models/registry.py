@@ -7,7 +7,7 @@ import pkgutil
 from dataclasses import dataclass
 from typing import Any
 
-from mood_pkg.config.settings import BACKBONES, Network
+from mood_pkg.config.settings import BACKBONES, INFLATED, VIDEO_NETWORKS, Network, Run
 
 
 @dataclass(frozen=True)
@@ -15,12 +15,19 @@ class Target:
     """The `Task`s that learn one kind of label."""
 
     from_pixels: str
-    from_features: str  # of a frozen backbone
+    from_features: str  # of frozen encoders
+    from_both: str  # the face's pixels, and the voice's features
 
 
-TARGETS = {"mood": Target("mood_pkg.training.mood:MoodTask", "mood_pkg.training.probe:ProbeTask")}
+TARGETS = {
+    "mood": Target(
+        "mood_pkg.training.mood:MoodTask",
+        "mood_pkg.training.probe:ProbeTask",
+        "mood_pkg.training.fused:FusedTask",
+    )
+}
 
-# The encoders whose features each choice reads.
+# What each choice reads.
 INPUTS = {"face": ("face",), "voice": ("voice",), "both": ("face", "voice")}
 
 
@@ -30,18 +37,40 @@ class Backbone:
     # width to batch × `features`, which is its attribute.
     module: str
     cost: float = 1  # of a step, against resnet18 of the same width; it only sizes jobs
+    # The kind and name of the published weights that it starts from, as `models.fetch` takes them.
+    # Its module is then given their folder too, and lists its `pretrained_parameters()`.
+    pretrained: tuple[str, str] | None = None
 
 
 def backbones() -> dict[str, Backbone]:
-    return {
-        name: Backbone("mood_pkg.models.resnet3d:ResNet3d", cost=sum(blocks) / 8)
-        for name, (blocks, _) in BACKBONES.items()
-    }
+    listed = {}
+    for name, (blocks, _) in BACKBONES.items():
+        listed[name] = Backbone("mood_pkg.models.resnet3d:ResNet3d", cost=sum(blocks) / 8)
+        listed[name + INFLATED] = Backbone(
+            "mood_pkg.models.inflated:InflatedResNet3d", pretrained=("face", f"{name}.a1_in1k")
+        )
+    for name in VIDEO_NETWORKS:
+        listed[name] = Backbone("mood_pkg.models.video:VideoNetwork", pretrained=("video", name))
+    return listed
+
+
+def is_timm(network: Network) -> bool:
+    """Any backbone that is not listed here is a timm model, by its name or its folder."""
+    return network.backbone not in backbones()
 
 
 def is_frozen(network: Network) -> bool:
-    """Any backbone that is not listed here is a pretrained timm model."""
-    return network.backbone not in backbones()
+    return is_timm(network) and not network.tuned_blocks
+
+
+def learns_from_pixels(run: Run) -> bool:
+    return "face" in INPUTS[run.inputs] and not is_frozen(run.network)
+
+
+def backbone_of(network: Network) -> Backbone:
+    if is_timm(network):
+        return Backbone("mood_pkg.models.tuned:TunedEncoder", pretrained=("face", network.backbone))
+    return backbones()[network.backbone]
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """The Siamese network, which tells whether two faces show a similar expression."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from mood_pkg.config.settings import CROP_SIZE
 from mood_pkg.models.emofan import EmoFAN
-from mood_pkg.models.face_encoder import create_timm_model
+from mood_pkg.models.face_encoder import create_timm_model, to_input
 from mood_pkg.models.heads import Head
 
 EMBEDDING = 256
@@ -17,7 +19,7 @@ class TimmEncoder(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, size: int, published: Path | None) -> None:
+    def __init__(self, name: str, size: int | None, published: Path | None) -> None:
         super().__init__()
         source = str(published.absolute()) if published else name
         self.body = create_timm_model(source, size, pretrained=bool(published))
@@ -54,11 +56,22 @@ class PairHead(Head):
 
 
 class SiameseNet(nn.Module):
+    """On faces or, if their number is given, on a frozen encoder's `features` of faces."""
+
     def __init__(
-        self, encoder: str, size: int = CROP_SIZE, dropout: float = 0, published: Path | None = None
+        self,
+        encoder: str,
+        size: int | None = CROP_SIZE,
+        dropout: float = 0,
+        published: Path | None = None,
+        features: int | None = None,
     ) -> None:
         super().__init__()
-        if encoder == "small":
+        self.features = features
+        if features:
+            standardise = nn.BatchNorm1d(features, affine=False)
+            self.encoder: nn.Module = nn.Sequential(standardise, nn.Linear(features, EMBEDDING))
+        elif encoder == "small":
             self.encoder = _small_encoder()
         elif encoder == "emofan":
             self.encoder = emofan = EmoFAN()
@@ -68,3 +81,18 @@ class SiameseNet(nn.Module):
             self.encoder = TimmEncoder(encoder, size, published)
         self.encoder.to(memory_format=torch.channels_last)
         self.head = PairHead(dropout)
+
+    @classmethod
+    def from_weights(cls, path: Path, recipe: dict[str, Any]) -> "SiameseNet":
+        """`recipe` is the `settings` of its record."""
+        weights = load_file(path)
+        features = weights["encoder.1.weight"].shape[1] if recipe.get("frozen") else None
+        net = cls(
+            recipe.get("architecture") or recipe["encoder"], recipe["size"], features=features
+        )
+        net.load_state_dict(weights)
+        return net.eval()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """The embeddings of uint8 faces, or of their features."""
+        return self.encoder(inputs.float() if self.features else to_input(inputs))

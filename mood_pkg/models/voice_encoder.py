@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from huggingface_hub import metadata_load, snapshot_download
 from safetensors.torch import load_file, save_file
@@ -48,8 +47,37 @@ def save_voice_encoder(out: Path, name: str) -> str | None:
     return (metadata_load(card) or {}).get("license") if card.exists() else None
 
 
+class LogMel(nn.Module):
+    """Whisper's spectrogram. The library's runs outside the network, so ONNX could not hold it."""
+
+    basis: Tensor
+    filters: Tensor
+
+    def __init__(self, extractor: Any) -> None:
+        super().__init__()
+        self.hop, length = extractor.hop_length, extractor.n_fft
+        waves = torch.fft.rfft(torch.hann_window(length, dtype=torch.float64).diag()).T
+        self.register_buffer("basis", torch.cat([waves.real, waves.imag])[:, None].float())
+        self.register_buffer("filters", torch.from_numpy(extractor.mel_filters.T).float())
+
+    def forward(self, wave: Tensor) -> Tensor:
+        padded = F.pad(wave[:, None], [self.basis.shape[-1] // 2] * 2, "reflect")
+        real, imaginary = F.conv1d(padded, self.basis, stride=self.hop)[..., :-1].chunk(2, 1)
+        level = (self.filters @ (real * real + imaginary * imaginary)).clamp(min=1e-10).log10()
+        return (torch.maximum(level, level.amax((1, 2), keepdim=True) - 8) + 4) / 4
+
+
+class Normalise(nn.Module):
+    def forward(self, wave: Tensor) -> Tensor:
+        variance, mean = torch.var_mean(wave, 1, keepdim=True, correction=0)
+        return (wave - mean) / (variance + 1e-7).sqrt()
+
+
 class VoiceEncoder(nn.Module):
-    """Up to 30 s of sound to states × features, with every layer's state side by side."""
+    """Stretches of up to 30 s of int16 samples, to stretches × states × features.
+
+    The features are every layer's state, side by side.
+    """
 
     def __init__(self, folder: Path) -> None:
         from transformers import AutoConfig, AutoFeatureExtractor, AutoModel
@@ -58,7 +86,11 @@ class VoiceEncoder(nn.Module):
         super().__init__()
         config: Any = AutoConfig.from_pretrained(folder)
         self.is_whisper = config.model_type == "whisper"
-        self.extractor = AutoFeatureExtractor.from_pretrained(folder)
+        extractor = AutoFeatureExtractor.from_pretrained(folder)
+        if self.is_whisper:
+            self.prepare: nn.Module = LogMel(extractor)
+        else:
+            self.prepare = Normalise() if extractor.do_normalize else nn.Identity()
         with torch.device("meta"):
             self.body: Any = (
                 WhisperEncoder(config) if self.is_whisper else AutoModel.from_config(config)
@@ -66,14 +98,6 @@ class VoiceEncoder(nn.Module):
         self.body.load_state_dict(load_file(folder / _WEIGHTS), assign=True)
         self.features: int = (config.num_hidden_layers + 1) * config.hidden_size
         self.eval().requires_grad_(False)
-
-    def prepare(self, samples: np.ndarray) -> Tensor:
-        """The model's input for int16 samples: a log-mel spectrogram, or the normalised wave."""
-        wave = samples.astype(np.float32) / 32768
-        prepared = self.extractor(
-            wave, sampling_rate=SAMPLE_RATE, padding="longest", return_tensors="pt"
-        )
-        return prepared[self.extractor.model_input_names[0]]
 
     def _whisper_states(self, spectrogram: Tensor) -> list[Tensor]:
         """The encoder's own `forward` insists on 30 s, most of which would be padding."""
@@ -84,9 +108,12 @@ class VoiceEncoder(nn.Module):
             states.append(layer(states[-1], None))
         return [*states[:-1], body.layer_norm(states[-1])]
 
-    def forward(self, prepared: Tensor) -> Tensor:
+    def forward(self, samples: Tensor) -> Tensor:
+        with torch.autocast(samples.device.type, enabled=False):
+            prepared = self.prepare(samples.float() / 32768)
         if self.is_whisper:
-            states = self._whisper_states(prepared)
-        else:
-            states = self.body(prepared, output_hidden_states=True).hidden_states
-        return torch.cat([state[0].float() for state in states], 1)
+            return torch.cat([state.float() for state in self._whisper_states(prepared)], 2)
+        layers = self.body(prepared, output_hidden_states=True).hidden_states
+        states = torch.cat([state.float() for state in layers], 2)
+        # wav2vec 2.0 gives one state fewer than Whisper, so its last counts twice.
+        return torch.cat([states, states[:, -1:]], 1)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mood_pkg import files
-from mood_pkg.export.folders import SYNTHETIC_MODEL
+from mood_pkg.export.folders import DETECTOR, SYNTHETIC_MODEL
 from mood_pkg.media.detector import Detector, model_file
 from mood_pkg.media.video import Frame, Recording
 from mood_pkg.report.recording import render_recording
@@ -55,7 +55,8 @@ class Model:
 
     @cached_property
     def detector(self) -> Detector:
-        return Detector(model_file())
+        is_included = DETECTOR in self.about.get("files", ())
+        return Detector(self.folder / DETECTOR if is_included else model_file())
 
     def predict(self, video: Path | str, on_frame: OnFrame | None = None) -> Prediction:
         raise NotImplementedError

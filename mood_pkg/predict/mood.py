@@ -6,22 +6,19 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from safetensors.torch import load_file
 
 from mood_pkg.config.settings import CROP_SIZE, Clips
 from mood_pkg.corpora.tracks import Track
 from mood_pkg.labels.clips import Windows
 from mood_pkg.labels.index import clips_of, seconds_of
-from mood_pkg.media.images import resize
 from mood_pkg.media.tracking import Person, Tracker
 from mood_pkg.media.video import Recording
-from mood_pkg.models.siamese import SiameseNet
 from mood_pkg.models.voice_encoder import SAMPLE_RATE
 from mood_pkg.predict.base import THUMBNAILS, Model, OnFrame, Prediction, counted
-from mood_pkg.predict.classifiers import FeatureClassifier, PersonClips, PixelClassifier, Seen
+from mood_pkg.predict.changes import ChangeFinder
+from mood_pkg.predict.classifier import Classifier, PersonClips, Seen
 from mood_pkg.sampling import spread
-from mood_pkg.store.ingest import Spool, follow, read_ahead, spool_sound, spooling
-from mood_pkg.training.delta import embed_all, label_pairs
+from mood_pkg.store.ingest import follow, read_ahead, spool_sound, spooling
 from mood_pkg.training.device import choose
 from mood_pkg.training.encode import sound_bins
 
@@ -37,13 +34,8 @@ class MoodModel(Model):
         self._calibrated = [f"p_{name}" for name in self.classes]
         self._raw = [f"raw_{name}" for name in self.classes]
         self.hears = "voice" in about["encoders"]
-        kind = FeatureClassifier if about["encoders"] else PixelClassifier
-        self.classifier = kind(folder, about, self.compute)
-        self.siamese = None
-        if about["siamese"]:
-            self.siamese = SiameseNet(about["siamese"]["encoder"], about["siamese"]["size"]).eval()
-            self.siamese.load_state_dict(load_file(folder / "siamese.safetensors"))
-            self.siamese.encoder.to(self.compute.device)
+        self.classifier = Classifier(folder, about, self.compute)
+        self.changes = ChangeFinder(folder, about, self.compute) if about["siamese"] else None
 
     def _rate_to_use(self, fps: float) -> float | None:
         """A clip must last about as long as those that the model was trained on."""
@@ -53,19 +45,6 @@ class MoodModel(Model):
             return cast(float | None, self.about["fps"])
         lowest, usual, highest = self.about["rates"]
         return None if lowest / 1.1 <= fps <= highest * 1.1 else usual
-
-    def _changes(self, samples: Spool, rows: np.ndarray, times: np.ndarray) -> np.ndarray | None:
-        """The moments at which the expression differs from that of a second before."""
-        if self.siamese is None:
-            return None
-        size, seen = self.about["siamese"]["size"], times[np.asarray(samples.frames)[rows]]
-        if not len(later := np.flatnonzero(np.diff(seen) < 2.5) + 1):
-            return np.zeros(0)
-        vectors = embed_all(
-            self.siamese, (resize(samples.read(row), size) for row in rows), self.compute
-        )
-        similar = label_pairs(self.siamese.head, vectors, np.column_stack([later - 1, later]))
-        return seen[later[~similar]]
 
     def _clips_of(
         self, seen: Seen, rows: np.ndarray, rate: float | None, *, heard: bool
@@ -119,15 +98,15 @@ class MoodModel(Model):
             )
         elif heard and not people[0].frames:
             notes.append("No face was found, so only the voice is used.")
-        if self.siamese is None:
+        if self.changes is None:
             notes.append(
                 "The study had no Siamese network, so moments of emotion change are not given."
             )
         return notes
 
     def predict(self, video: Path | str, on_frame: OnFrame | None = None) -> Prediction:
-        size = self.about["size"]
-        tracker = Tracker(self.detector, self.about["template"], size)
+        size, template = self.about["size"], self.about["template"]
+        tracker = Tracker(self.detector, template, size)
         recording = Recording(Path(video), sound=self.hears, rate=SAMPLE_RATE)
         rate, every = self._rate_to_use(recording.fps), max(1, round(recording.fps))
         faces, tables, thumbnails = [], [], {}
@@ -142,8 +121,9 @@ class MoodModel(Model):
             ):
                 if sighting.frame % every == 0:
                     samples.add(sighting.frame, sighting.crop, sighting.trail.id)
-            times, heard = np.asarray(spool.times), sound_bins(sound) > 0
-            seen, people = Seen(Path(video), recording.fps, spool, sound), tracker.people()
+                    samples.landmarks.extend(sighting.face.landmarks.ravel())
+            seen = Seen(Path(video), recording.fps, template, spool, sound, sound_bins(sound))
+            times, heard, people = np.asarray(spool.times), seen.sound_bins > 0, tracker.people()
             if heard and not people:
                 people = [Person(trails=(), frames=0, presence=0)]
             # As in a study, the voice goes with the person who is seen longest and largest.
@@ -151,11 +131,12 @@ class MoodModel(Model):
                 self._clips_of(seen, spool.rows_of(x.trails), rate, heard=heard and x is people[0])
                 for x in people
             ]
-            answers = zip(people, clips, self.classifier.classify(seen, clips), strict=True)
-            for number, (person, own, probabilities) in enumerate(answers, 1):
-                sampled = samples.rows_of(person.trails)
-                table = self._table(own.windows, probabilities, times)
-                changes = self._changes(samples, sampled, times)
+            probabilities = self.classifier.classify(seen, clips)
+            sample_rows = [samples.rows_of(person.trails) for person in people]
+            moments = self.changes.find(seen, samples, sample_rows) if self.changes else None
+            for place, (person, sampled) in enumerate(zip(people, sample_rows, strict=True)):
+                number, changes = place + 1, moments[place] if moments else None
+                table = self._table(clips[place].windows, probabilities[place], times)
                 if changes is not None:
                     before, until = (
                         np.searchsorted(changes, table[x], "right")

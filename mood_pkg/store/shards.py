@@ -15,14 +15,28 @@ from mood_pkg.store import hdf5
 
 
 @dataclass(frozen=True)
-class StoredTrack:
+class MappedFrames:
     pixels: np.ndarray  # uint8, rows × size × size × RGB, mapped
+    offset: int  # of the pixels, in the file
+
+    def expect(self, rows: np.ndarray) -> None:
+        """Have the system start reading just these rows, all at once."""
+        mapped, size = self.pixels.base, self.pixels.strides[0]
+        assert isinstance(mapped, mmap.mmap)
+        for row in rows.tolist():
+            start = self.offset + row * size
+            mapped.madvise(
+                mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, size + start % mmap.PAGESIZE
+            )
+
+
+@dataclass(frozen=True)
+class StoredTrack(MappedFrames):
     frames: np.ndarray  # each row's frame number, rising
     times: np.ndarray  # a video's: the seconds of every decoded frame, with a face or not
     landmarks: np.ndarray  # a video's: each row's five points
     people: int
     unreadable: list[str]
-    offset: int  # of the pixels, in the file
 
     @classmethod
     def of(cls, group: hdf5.TrackGroup) -> "StoredTrack":
@@ -52,23 +66,13 @@ class StoredTrack:
             found.append(Problem(Severity.NOTE, name, what))
         return found
 
-    def expect(self, rows: np.ndarray) -> None:
-        """Have the system start reading just these rows, all at once."""
-        mapped, size = self.pixels.base, self.pixels.strides[0]
-        assert isinstance(mapped, mmap.mmap)
-        for row in rows.tolist():
-            start = self.offset + row * size
-            mapped.madvise(
-                mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, size + start % mmap.PAGESIZE
-            )
-
 
 def open_shards(paths: Iterable[Path]) -> dict[str, StoredTrack]:
     return {name: StoredTrack.of(group) for name, group in hdf5.read_tracks(paths).items()}
 
 
 def gather(
-    stored: Sequence[StoredTrack], track: np.ndarray, rows: np.ndarray, out: np.ndarray
+    stored: Sequence[MappedFrames], track: np.ndarray, rows: np.ndarray, out: np.ndarray
 ) -> None:
     """Copy clips into `out` (clips × n × size × size × RGB); clip i is `rows[i]` of `track[i]`."""
     clips = [(stored[at], clip) for at, clip in zip(track.tolist(), rows, strict=True)]

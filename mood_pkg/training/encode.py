@@ -4,6 +4,7 @@ import itertools
 import math
 import tempfile
 from collections import deque
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -12,38 +13,45 @@ import numpy as np
 import torch
 
 from mood_pkg import digests
-from mood_pkg.config.settings import Clips, Precision, Template
+from mood_pkg.config.settings import Precision, Template
 from mood_pkg.corpora.contents import check_unchanged
 from mood_pkg.corpora.tracks import Source
 from mood_pkg.media.video import Recording
 from mood_pkg.models.face_encoder import FaceEncoder
 from mood_pkg.models.voice_encoder import SAMPLE_RATE, STATE_SAMPLES, VoiceEncoder
 from mood_pkg.store import hdf5
+from mood_pkg.store.faces import store_faces
 from mood_pkg.store.features import BIN_SECONDS
 from mood_pkg.store.ingest import spool_sound
 from mood_pkg.training.device import Compute, choose
-from mood_pkg.training.frame_pass import FramePass
+from mood_pkg.training.frame_pass import FramePass, in_batches
 
-_BIN_SAMPLES = round(BIN_SECONDS * SAMPLE_RATE)
+BIN_SAMPLES = round(BIN_SECONDS * SAMPLE_RATE)
 _BINS_AT_ONCE = round(30 / BIN_SECONDS)  # the most that Whisper takes
 
 
-def _stored(values: torch.Tensor) -> np.ndarray:
+def as_stored(values: torch.Tensor) -> torch.Tensor:
     largest = torch.finfo(torch.float16).max
-    return values.clamp(-largest, largest).half().cpu().numpy()
+    return values.clamp(-largest, largest).half()
 
 
 @torch.no_grad()
 def encode_faces(encoder: FaceEncoder, compute: Compute, faces: np.ndarray) -> np.ndarray:
     with compute.autocast():
-        return _stored(encoder(compute.send(faces)))
+        return as_stored(encoder(compute.send(faces))).cpu().numpy()
 
 
 def sound_bins(sound: IO[bytes]) -> int:
     """How many whole bins a spooled sound has. Nothing but silence counts as no sound."""
     sound.seek(0)
     is_silent = not any(block.strip(b"\0") for block in iter(partial(sound.read, 2**20), b""))
-    return 0 if is_silent else sound.seek(0, 2) // (2 * _BIN_SAMPLES)
+    return 0 if is_silent else sound.seek(0, 2) // (2 * BIN_SAMPLES)
+
+
+def bin_states(states: torch.Tensor) -> torch.Tensor:
+    """States × features, to bins × 2 × features, as a store has them."""
+    by_bin = states.unflatten(0, (-1, BIN_SAMPLES // STATE_SAMPLES))
+    return as_stored(torch.stack([by_bin.mean(1), by_bin.std(1, correction=0)], 1))
 
 
 @torch.no_grad()
@@ -53,34 +61,40 @@ def encode_voice(encoder: VoiceEncoder, compute: Compute, sound: IO[bytes], out:
     bounds = np.linspace(0, len(out), stretches + 1).round().astype(int)
     sound.seek(0)
     for start, end in itertools.pairwise(bounds.tolist()):
-        samples = np.frombuffer(sound.read(2 * _BIN_SAMPLES * (end - start)), np.int16)
-        prepared = encoder.prepare(samples).to(compute.device)
+        samples = np.frombuffer(sound.read(2 * BIN_SAMPLES * (end - start)), np.int16)
         with compute.autocast():
-            states = encoder(prepared)
-        # wav2vec 2.0 gives one state fewer than Whisper; the last then counts twice.
-        places = torch.arange(len(samples) // STATE_SAMPLES).clamp(max=len(states) - 1)
-        by_bin = states[places].unflatten(0, (end - start, -1))
-        out[start:end] = _stored(torch.stack([by_bin.mean(1), by_bin.std(1, correction=0)], 1))
+            states = encoder(compute.send(samples[None].copy()))[0]
+        out[start:end] = bin_states(states).cpu().numpy()
 
 
 def write_face_features(
-    out: Path,
-    device: str,
-    encoder: Path,
-    size: int | None,
-    precision: Precision,
-    shard: Path,
-    sources: list[Source],
-    rates: list[float | None],
-    fps: float | None,
-    template: Template,
-    settings: list[Clips],
-    earlier: list[Path],
+    out: Path, device: str, frames: FramePass, encoder: Path, size: int | None, precision: Precision
 ) -> None:
     compute = choose(device, precision)
     net = FaceEncoder(encoder, size).to(compute.device)
-    frames = FramePass(shard, sources, rates, fps, template, settings, earlier)
     frames.write(out, partial(encode_faces, net, compute), net.size, compute, only_ends=False)
+
+
+def write_image_features(
+    out: Path,
+    device: str,
+    root: Path,
+    stamp: str,
+    fingerprint: str,
+    size: int | None,
+    template: Template,
+    encoder: Path,
+    precision: Precision,
+) -> None:
+    """The face images as `write_faces` stores them, with each one's features for its pixels."""
+    compute = choose(device, precision)
+    net = FaceEncoder(encoder, size).to(compute.device)
+
+    def encode(images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        for batch in in_batches(images, compute):
+            yield from encode_faces(net, compute, batch)
+
+    store_faces(out, root, stamp, fingerprint, net.size, template, encode)
 
 
 def write_voice_features(

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from mood_pkg.labels.index import Index
-from mood_pkg.store.shards import StoredTrack, gather, open_shards, staged
+from mood_pkg.store import hdf5
+from mood_pkg.store.features import places_of
+from mood_pkg.store.shards import MappedFrames, gather, open_shards, staged
 from mood_pkg.training.device import Compute
 
 _CARD_SHARE = 0.4  # of a GPU's free memory; the rest is for the network and for other runs
@@ -20,7 +22,7 @@ class ClipFeed:
 
     def __init__(
         self,
-        tracks: Sequence[StoredTrack],
+        tracks: Sequence[MappedFrames],
         track: np.ndarray,
         rows: np.ndarray,
         compute: Compute,
@@ -37,7 +39,9 @@ class ClipFeed:
     def _move_in(self, room: float) -> None:
         """Keep the frames that any clip uses on the device, if they fit."""
         firsts = np.cumsum([0, *(len(track.pixels) for track in self._tracks)])
-        used, places = np.unique(firsts[self._track, None] + self._rows, return_inverse=True)
+        # A clip without a face has the row -1. It is never asked for, so any frame will do.
+        numbers = np.where(self._rows < 0, 0, firsts[self._track, None] + self._rows)
+        used, places = np.unique(numbers, return_inverse=True)
         if len(used) * np.prod(self._frame) > room:
             return
         device = self._compute.device
@@ -75,9 +79,23 @@ class ClipFeed:
                 yield on_device[part], pixels.to(self._compute.device, non_blocking=True)
 
 
-def open_feed(index: Index, compute: Compute, stage_dir: Path | None = None) -> ClipFeed:
-    stored = open_shards(staged(shard, stage_dir) for shard in index.shards)
-    return ClipFeed([stored[name] for name in index.names], index.track, index.rows, compute)
+def open_feed(
+    index: Index, compute: Compute, stage_dir: Path | None = None, crops: list[Path] | None = None
+) -> ClipFeed:
+    """From the shards, or from stores of `crops` at a pretrained backbone's size."""
+    if not crops:
+        stored = open_shards(staged(shard, stage_dir) for shard in index.shards)
+        return ClipFeed([stored[name] for name in index.names], index.track, index.rows, compute)
+    groups = hdf5.read_tracks(staged(path, stage_dir) for path in crops)
+    rows, bounds = index.rows.copy(), np.searchsorted(index.track, range(len(index.names) + 1))
+    for name, own in zip(index.names, np.split(rows, bounds[1:-1]), strict=True):
+        if len(own) and own[0, 0] >= 0:
+            own[:] = places_of(own, groups[name].arrays["rows"])
+    tracks = [
+        MappedFrames(groups[name].arrays["vectors"], groups[name].offsets["vectors"])
+        for name in index.names
+    ]
+    return ClipFeed(tracks, index.track, rows, compute)
 
 
 def augment(clips: Tensor) -> Tensor:

@@ -11,10 +11,13 @@ from mood_pkg import files
 from mood_pkg.config.settings import Clips, Template
 from mood_pkg.corpora.tracks import Source
 from mood_pkg.labels.clips import timeline, whole_clip
+from mood_pkg.models.published import own_size
 from mood_pkg.store import hdf5
 from mood_pkg.store.features import read_vectors
 from mood_pkg.store.shards import StoredTrack, open_shards
-from mood_pkg.training.device import Compute
+from mood_pkg.training.device import Compute, choose
+
+_COPIED_AT_ONCE = 256
 
 
 def needed_rows(
@@ -86,12 +89,15 @@ class FramePass:
                 group = hdf5.add_track(file, source.name)
                 group["rows"] = rows
                 vectors = group.create_dataset(
-                    "vectors", (len(rows), example.shape[1]), example.dtype
+                    "vectors", (len(rows), *example.shape[1:]), example.dtype
                 )
                 is_new = np.ones(len(rows), bool)
                 for old_rows, old_vectors in (tracks[source.name] for tracks in known):
                     _, here, there = np.intersect1d(rows, old_rows, return_indices=True)
-                    vectors[here], is_new[here] = old_vectors[there], False
+                    is_new[here] = False
+                    for start in range(0, len(here), _COPIED_AT_ONCE):
+                        part = slice(start, start + _COPIED_AT_ONCE)
+                        vectors[here[part]] = old_vectors[there[part]]
                 places = np.flatnonzero(is_new)
                 group.attrs["embedded"] = len(places)
                 images = reread(source, track, rows[places], self.template, size)
@@ -99,3 +105,11 @@ class FramePass:
                     vectors[places[: len(batch)]] = encode(batch)
                     places = places[len(batch) :]
                 assert not len(places), "they were read for the shard, and have not changed"
+
+
+def write_crops(out: Path, frames: FramePass, size: int | None, backbone: Path | None) -> None:
+    """The faces themselves, for a pretrained backbone that learns: at `size`, or else its own."""
+    if size is None:
+        assert backbone
+        size = own_size(backbone)
+    frames.write(out, lambda faces: faces, size, choose("cpu", "fp32"), only_ends=False)

@@ -29,7 +29,7 @@ class Task(Protocol):
     """What a network trains on. `batches` must depend on nothing but its arguments."""
 
     model: nn.Module
-    optimizer: torch.optim.Optimizer
+    optimizer: torch.optim.Optimizer  # a group of it may have a `rate_factor`
     compute: Compute
     epochs: int
     steps: int  # in an epoch
@@ -192,7 +192,7 @@ def fit(task: Task, session: Session) -> Progress:
             task.model.train()
             for batch in task.batches(epoch, progress.step - epoch * task.steps):
                 for group in task.optimizer.param_groups:
-                    group["lr"] = task.rate(progress.step)
+                    group["lr"] = task.rate(progress.step) * group.get("rate_factor", 1)
                 progress.loss_sum += train_step(task, batch)
                 progress.step += 1
                 state.tick(signals)

@@ -1,16 +1,20 @@
 """Learning each clip's class, with any backbone and objective of the registry."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mood_pkg.config.settings import Run
+from mood_pkg.config.settings import Run, Training
+from mood_pkg.errors import UserError
 from mood_pkg.evaluation import scores
 from mood_pkg.labels.index import SPLITS, Index
 from mood_pkg.models import registry
-from mood_pkg.models.mood import DELTA_CLASSES, MoodNet, to_input
+from mood_pkg.models.face_encoder import to_input
+from mood_pkg.models.mood import DELTA_CLASSES, MoodNet
 from mood_pkg.training.batchnorm import settle_batch_norm
 from mood_pkg.training.device import Compute
 from mood_pkg.training.feed import ClipFeed, augment
@@ -57,6 +61,24 @@ def validation_scores(logits: Tensor, target: Labels, ids: np.ndarray) -> dict[s
     }
 
 
+def or_prior(logits: Tensor, index: Index, train: np.ndarray) -> Tensor:
+    """A clip with none of the run's inputs gets the training clips' shares, not the first class."""
+    counts = np.bincount(index.mood[train], minlength=logits.shape[1])
+    prior = torch.from_numpy(np.log1p(counts)).to(logits)
+    return torch.where(logits.eq(0).all(1, keepdim=True), prior, logits)
+
+
+def _parameter_groups(net: MoodNet, training: Training) -> list[dict[str, Any]]:
+    """New layers learn at the run's rate, and pretrained ones at their own."""
+    pretrained = list(net.backbone.pretrained_parameters())
+    known = set(pretrained)
+    rate = training.pretrained_rate or training.learning_rate / 10
+    return [
+        {"params": [x for x in net.parameters() if x not in known]},
+        {"params": pretrained, "rate_factor": rate / training.learning_rate},
+    ]
+
+
 class MoodTask:
     criterion: str | None = "validation_balanced_accuracy"
 
@@ -68,14 +90,21 @@ class MoodTask:
         compute: Compute,
         delta: np.ndarray | None = None,
         teacher: Teacher | None = None,
+        published: Path | None = None,
     ) -> None:
+        """`published` is the folder of the weights that the backbone starts from."""
         self.run = run
         self.index = index
         self.feed = feed
         self.compute = compute
         self.teacher = teacher
         self.ids = {split: index.ids(split) for split in SPLITS}
-        train, classes = self.ids["train"], len(index.classes)
+        # In a study with a voice, some clips may show no face.
+        self._has_face = index.rows[:, 0] >= 0
+        self._train = self.ids["train"][self._has_face[self.ids["train"]]]
+        train, classes = self._train, len(index.classes)
+        if len(train) < 2:
+            raise UserError("fewer than two training clips have a face. See `mood inspect --deep`.")
         self.epochs = run.training.epochs
         self.batch_size = min(run.training.batch_size, len(train))
         self.steps = len(train) // self.batch_size  # a short last batch is dropped
@@ -89,16 +118,19 @@ class MoodTask:
         self.chance = chance_of(index, self.ids["validation"]) if len(self.ids["validation"]) else 1
 
         torch.manual_seed(run.seed)
-        net = MoodNet(run.network, run.clips.n, classes, with_delta=delta is not None)
+        net = MoodNet(
+            run.network, run.clips.n, classes, with_delta=delta is not None, published=published
+        )
         self.model: nn.Module = net.to(compute.device)
-        self.optimizer: torch.optim.Optimizer = torch.optim.Adam(net.parameters(), fused=True)
+        groups = _parameter_groups(net, run.training) if published else net.parameters()
+        self.optimizer: torch.optim.Optimizer = torch.optim.Adam(groups, fused=True)
 
     def rate(self, step: int) -> float:
         training = self.run.training
         return training.learning_rate * 0.1 ** (step // self.steps // training.decay_every)
 
     def _shuffled(self, *seed: int) -> np.ndarray:
-        return np.random.default_rng([self.run.seed, *seed]).permutation(self.ids["train"])
+        return np.random.default_rng([self.run.seed, *seed]).permutation(self._train)
 
     def batches(self, epoch: int, first_step: int) -> Iterator[Batch]:
         size = self.batch_size
@@ -126,14 +158,30 @@ class MoodTask:
             settle_batch_norm(self.model, (to_input(pixels) for _, pixels in batches))
 
     @torch.no_grad()
-    def logits(self, split: str) -> Tensor:
-        batches = self.feed.batches(self.ids[split], self.inference_batch_size)
+    def _face_logits(self, split: str) -> Tensor:
+        """0 for a clip without a face."""
+        ids = self.ids[split]
+        logits = torch.zeros(len(self._has_face), len(self.index.classes))
+        logits = logits.to(self.compute.device)
         with self.compute.autocast():
-            return torch.cat([self.model(to_input(pixels))[0] for _, pixels in batches])
+            batches = self.feed.batches(ids[self._has_face[ids]], self.inference_batch_size)
+            for own_ids, pixels in batches:
+                logits[own_ids] = self.model(to_input(pixels))[0]
+        return logits[ids]
 
-    def for_students(self) -> Tensor | None:
-        """With augmentation, a student runs its teacher at every step instead."""
-        return None if self.run.training.augment else self.logits("train")
+    def summed_logits(self, split: str) -> Tensor:
+        return self._face_logits(split)
+
+    def logits(self, split: str) -> Tensor:
+        return or_prior(self.summed_logits(split), self.index, self.ids["train"])
+
+    def for_students(self) -> dict[str, Tensor]:
+        """For its file of logits. With augmentation, a student runs its teacher at every step."""
+        return {} if self.run.training.augment else {"train": self._face_logits("train")}
+
+    def tracks_lacking(self) -> dict[str, int]:
+        """For each of its inputs, how many tracks have none."""
+        return {"face": len(np.unique(self.index.track[~self._has_face]))}
 
     def trained(self) -> nn.Module:
         return self.model

@@ -23,10 +23,11 @@ from mood_pkg.models.probe import HIDDEN, Branch, Probe
 from mood_pkg.sampling import spread
 from mood_pkg.store.features import ClipFeatures
 from mood_pkg.training.device import Compute
-from mood_pkg.training.mood import Labels, chance_of, validation_scores
+from mood_pkg.training.mood import Labels, chance_of, or_prior, validation_scores
 from mood_pkg.training.objectives import Step
 
 INNER_FOLDS = 5
+COPIES_LOGITS = "train_copies"  # in a teacher's file of logits
 # For each epoch, scikit-learn's C: for features of unit length, and one sample a track.
 STRENGTHS = 1, 3, 10, 30, 100, 300
 _STEPS, _BATCH, _RATE = 30, 2048, 0.03
@@ -96,13 +97,13 @@ class ProbeTask:
         delta: np.ndarray | None = None,
         teacher: Tensor | None = None,
     ) -> None:
-        """`teacher` is what `for_students` gave for the same clips and seed."""
+        """`teacher` is a run's `copies_logits` for the same clips and seed."""
         self.run = run
         self.index = index
         self.features = features
         self.compute = Compute(compute.device, "fp32")
         self.teacher = None if teacher is None else teacher.to(compute.device)
-        seen = np.union1d(index.ids("train"), index.ids("validation"))
+        seen = index.outside_test()
         self.ids = {"train": seen, "validation": seen, "test": index.ids("test")}
         self.epochs = len(STRENGTHS)
         self.batch_size = min(_BATCH, len(seen))
@@ -181,10 +182,16 @@ class ProbeTask:
         return self.objective(step) + torch.stack(squares).mean() / (2 * strength * self._tracks)
 
     @torch.no_grad()
-    def for_students(self) -> Tensor:
+    def copies_logits(self) -> Tensor:
         """Each branch's and copy's logits for the training clips."""
         places = torch.arange(len(self._seen), device=self.compute.device)
         return torch.cat([self._outputs(x)[..., : self._classes] for x in places.split(_CHUNK)], 2)
+
+    def tracks_lacking(self) -> dict[str, int]:
+        return {name: self.features.lacking(name) for name in self.features.names}
+
+    def for_students(self) -> dict[str, Tensor]:
+        return {COPIES_LOGITS: self.copies_logits()}
 
     @torch.no_grad()
     def trained(self) -> Probe:
@@ -204,21 +211,19 @@ class ProbeTask:
         return probe
 
     @torch.no_grad()
-    def logits(self, split: str) -> Tensor:
+    def summed_logits(self, split: str) -> Tensor:
         """A validation clip's come from the copy that never saw its subject."""
         if split == "validation":
-            summed = (self.for_students() * self._present[:, None, :, None]).sum(0)
-            logits = summed[self._folds, torch.arange(len(self._folds), device=summed.device)]
-        else:
-            parts = [
-                torch.cat([branch(x) for x in self._chunks(name, self.ids[split])])
-                for name, branch in self.trained().items()
-            ]
-            logits = torch.stack(parts).sum(0)
-        # A clip with none of the run's inputs gets the training clips' shares, not the first class.
-        counts = np.bincount(self.index.mood[self.ids["train"]], minlength=self._classes)
-        prior = self.compute.send(np.log1p(counts).astype(np.float32))
-        return torch.where(logits.eq(0).all(1, keepdim=True), prior, logits)
+            summed = (self.copies_logits() * self._present[:, None, :, None]).sum(0)
+            return summed[self._folds, torch.arange(len(self._folds), device=summed.device)]
+        parts = [
+            torch.cat([branch(x) for x in self._chunks(name, self.ids[split])])
+            for name, branch in self.trained().items()
+        ]
+        return torch.stack(parts).sum(0)
+
+    def logits(self, split: str) -> Tensor:
+        return or_prior(self.summed_logits(split), self.index, self.ids["train"])
 
     def validate(self) -> dict[str, float]:
         return validation_scores(self.logits("validation"), self.target, self.ids["validation"])

@@ -13,7 +13,7 @@ from mood_pkg.evaluation.choice import best_candidate
 from mood_pkg.labels.index import Index
 from mood_pkg.training.loop import Session, fit
 from mood_pkg.training.records import finish, save_tensors
-from mood_pkg.training.runs import by_input, make_task, teaching_logits
+from mood_pkg.training.runs import Stores, make_task, teaching_logits
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,14 @@ class Candidate:
     run: Run
     index_file: Path
     delta_file: Path | None
-    face_features: list[Path] | None
-    voice_features: list[Path] | None
+    stores: Stores
     teacher: int | None  # its place among the candidates
 
 
 def _train(session: Session, candidate: Candidate, teacher: Path | None) -> None:
     index = Index.load(candidate.index_file)
     index = replace(index, split=np.zeros_like(index.split))
-    stores = by_input(candidate.face_features, candidate.voice_features)
-    task = make_task(session, candidate.run, index, candidate.delta_file, teacher, stores)
+    task = make_task(session, candidate.run, index, candidate.delta_file, teacher, candidate.stores)
     if not len(task.ids["validation"]):  # nobody is left to choose the epoch, so the folds do
         chosen = (files.read_json(x / files.RECORD)["chosen_epoch"] for x in candidate.runs)
         task.criterion, task.epochs = None, median_high(chosen)

@@ -1,5 +1,6 @@
 """One run, from its settings and inputs to its weights, predictions and record."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,20 +22,39 @@ from mood_pkg.store.features import ClipFeatures
 from mood_pkg.text import to_csv
 from mood_pkg.training.device import Compute, choose
 from mood_pkg.training.feed import open_feed
+from mood_pkg.training.fused import fit_beside
 from mood_pkg.training.loop import Session, fit
 from mood_pkg.training.mood import MoodTask, Teacher
-from mood_pkg.training.probe import ProbeTask
+from mood_pkg.training.probe import COPIES_LOGITS, ProbeTask
 from mood_pkg.training.records import finish, save_tensors
 
 
-def load_teacher(folder: Path, run: Run, index: Index, compute: Compute) -> Teacher:
+@dataclass(frozen=True)
+class Stores:
+    """What a run reads beside its index, if it has anything pretrained."""
+
+    face_features: list[Path] | None = None  # of a frozen backbone
+    voice_features: list[Path] | None = None
+    published: Path | None = None  # the weights that a backbone starts from, to learn further
+    crops: list[Path] | None = None  # the faces at that backbone's size
+
+    def features(self) -> dict[str, list[Path]]:
+        by_input = {"face": self.face_features, "voice": self.voice_features}
+        return {name: paths for name, paths in by_input.items() if paths}
+
+
+def load_teacher(
+    folder: Path, run: Run, index: Index, compute: Compute, published: Path | None = None
+) -> Teacher:
     classes = len(index.classes)
     if not run.training.augment:  # it would give each clip the same answer in every epoch
         table = torch.zeros(len(index.mood), classes)
         table[index.ids("train")] = load_file(folder / files.LOGITS)["train"]
         table = table.to(compute.device)
         return lambda ids, _: table[ids]
-    model = MoodNet.from_weights(folder / files.WEIGHTS, run.network, run.clips.n, classes)
+    model = MoodNet.from_weights(
+        folder / files.WEIGHTS, run.network, run.clips.n, classes, published
+    )
     model.to(compute.device)
     return lambda _, clips: model(clips)[0]
 
@@ -47,9 +67,8 @@ def delta_labels(run: Run, index: Index, delta_file: Path | None) -> np.ndarray 
     with hdf5.reading(delta_file) as file:
         delta = file["delta"][:]
     if run.delta == "shuffled":
-        train = index.ids("train")
-        if registry.is_frozen(run.network):  # a probe also learns from the validation subjects
-            train = np.union1d(train, index.ids("validation"))
+        has_probe = registry.is_frozen(run.network) or run.network.voice
+        train = index.outside_test() if has_probe else index.ids("train")
         train = train[delta[train] >= 0]
         delta[train] = np.random.default_rng(run.seed).permutation(delta[train])
     return delta
@@ -82,26 +101,31 @@ def make_task(
     index: Index,
     delta_file: Path | None,
     teacher: Path | None,
-    stores: dict[str, list[Path]],
+    stores: Stores,
 ) -> MoodTask | ProbeTask:
-    """`stores` holds the features of each of the run's inputs, if its backbone is frozen."""
+    """A probe for the inputs that have stored features, and a network for a face that has none."""
     compute, target = choose(session.device, run.training.precision), registry.TARGETS[run.target]
-    delta = delta_labels(run, index, delta_file)
-    if stores:
-        logits = load_file(teacher / files.LOGITS)["train"] if teacher else None
-        features = _features(run, index, stores)
-        return registry.load(target.from_features)(run, index, features, compute, delta, logits)
-    feed = open_feed(index, compute, session.stage_dir)
-    answer = load_teacher(teacher, run, index, compute) if teacher else None
-    return registry.load(target.from_pixels)(run, index, feed, compute, delta, answer)
+    delta, probe = delta_labels(run, index, delta_file), None
+    if stores.features():
+        logits = load_file(teacher / files.LOGITS)[COPIES_LOGITS] if teacher else None
+        features = _features(run, index, stores.features())
+        probe = registry.load(target.from_features)(run, index, features, compute, delta, logits)
+        if not registry.learns_from_pixels(run):
+            return probe
+        fit_beside(probe, session)
+    feed = open_feed(index, compute, session.stage_dir, stores.crops)
+    answer = load_teacher(teacher, run, index, compute, stores.published) if teacher else None
+    arguments = run, index, feed, compute, delta, answer, stores.published
+    if probe:
+        return registry.load(target.from_both)(probe, *arguments)
+    return registry.load(target.from_pixels)(*arguments)
 
 
 def teaching_logits(task: MoodTask | ProbeTask) -> dict[str, Tensor]:
     """What a student may want of this run, for its file of logits."""
     teachers = {objective.teacher for objective in registry.OBJECTIVES.values()}
     can_teach = task.run.model in teachers and task.run.delta != "shuffled"
-    logits = task.for_students() if can_teach else None
-    return {} if logits is None else {"train": logits}
+    return task.for_students() if can_teach else {}
 
 
 def train_run(
@@ -110,16 +134,13 @@ def train_run(
     index_file: Path,
     delta_file: Path | None = None,
     teacher: Path | None = None,
-    face_features: list[Path] | None = None,
-    voice_features: list[Path] | None = None,
+    stores: Stores | None = None,
     about: dict[str, Any] | None = None,
     other_settings: dict[str, Any] | None = None,
 ) -> None:
     """`about` and `other_settings` only go into the record."""
     index = Index.load(index_file)
-    task = make_task(
-        session, run, index, delta_file, teacher, by_input(face_features, voice_features)
-    )
+    task = make_task(session, run, index, delta_file, teacher, stores or Stores())
     progress = fit(task, session)
 
     logits = {split: task.logits(split).cpu() for split in ("validation", "test")}
@@ -143,14 +164,9 @@ def train_run(
         "offsets": None if run.clips.whole else run.clips.offsets,
         "clips": {split: len(ids) for split, ids in task.ids.items()},
         "files": [files.PREDICTIONS, files.LOGITS],
+        "tracks_lacking": task.tracks_lacking(),
         "dense_parameters": dense_parameters(task.model),
     }
-    if isinstance(task, ProbeTask):
-        facts["tracks_lacking"] = {x: task.features.lacking(x) for x in task.features.names}
     if teacher:
         facts["teacher_code"] = files.read_json(teacher / files.RECORD)["code"]
     finish(task, session, progress, facts)
-
-
-def by_input(face: list[Path] | None, voice: list[Path] | None) -> dict[str, list[Path]]:
-    return {name: paths for name, paths in {"face": face, "voice": voice}.items() if paths}

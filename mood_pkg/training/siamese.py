@@ -1,8 +1,9 @@
-"""Training the Siamese network on face images."""
+"""Training the Siamese network on face images, or on a frozen encoder's features of them."""
 
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mood_pkg import files
 from mood_pkg.config.settings import SiameseRecipe
-from mood_pkg.models.mood import to_input
+from mood_pkg.models.published import CONFIG, weights_digest
 from mood_pkg.models.siamese import EMBEDDING, SiameseNet
 from mood_pkg.store import hdf5
 from mood_pkg.store.shards import staged
@@ -52,7 +54,7 @@ class ByClass:
 @torch.no_grad()
 def embed(net: SiameseNet, images: np.ndarray, compute: Compute) -> Tensor:
     """Always in fp32: bf16's rounding can flip a label in a hundred."""
-    return net.encoder(to_input(compute.send(images)))
+    return net(compute.send(images))
 
 
 class SiameseTask:
@@ -62,18 +64,19 @@ class SiameseTask:
     def __init__(
         self,
         recipe: SiameseRecipe,
-        pixels: np.ndarray,
+        inputs: np.ndarray,
         labels: np.ndarray,
         train: np.ndarray,
         compute: Compute,
         published: Path | None,
     ) -> None:
-        self.recipe, self.pixels, self.labels, self.train = recipe, pixels, labels, train
+        self.recipe, self.inputs, self.labels, self.train = recipe, inputs, labels, train
         self.compute, self.epochs, self.batch_size = compute, recipe.epochs, recipe.batch_size
         self.steps = max(1, len(train) // recipe.batch_size)
         self.draw, self.balanced = ByClass(labels[train]), recipe.recipe == "balanced"
         torch.manual_seed(recipe.seed)
-        self.net = SiameseNet(recipe.encoder, recipe.size, recipe.dropout, published)
+        features = inputs.shape[1] if recipe.frozen else None
+        self.net = SiameseNet(recipe.encoder, recipe.size, recipe.dropout, published, features)
         self.expression = nn.Linear(EMBEDDING, labels.max() + 1)
         parts = {"siamese": self.net, "expression": self.expression}
         self.model: nn.Module = nn.ModuleDict(parts).to(compute.device)
@@ -99,11 +102,11 @@ class SiameseTask:
             else:
                 rows = self.train[self.draw.pairs(self.batch_size // 2, rng).ravel()]
                 pairs = np.arange(len(rows)).reshape(2, -1)
-            yield [self.compute.send(x) for x in (self.pixels[rows], self.labels[rows], pairs)]
+            yield [self.compute.send(x) for x in (self.inputs[rows], self.labels[rows], pairs)]
 
     def loss(self, batch: list[Tensor]) -> Tensor:
         images, labels, pairs = batch
-        embeddings = self.net.encoder(to_input(images)).float()
+        embeddings = self.net(images).float()
         # index_select's gradient adds in a fixed order on a CPU; plain indexing's does not.
         a, b = (embeddings.index_select(0, side) for side in pairs)
         similar = (labels[pairs[0]] == labels[pairs[1]]).long()
@@ -120,7 +123,7 @@ class SiameseTask:
     def test(self, rows: np.ndarray) -> dict[str, float]:
         size, right, flips = self.batch_size, 0, 0
         parts = (rows[start : start + size] for start in range(0, len(rows), size))
-        embeddings = torch.cat([embed(self.net, self.pixels[part], self.compute) for part in parts])
+        embeddings = torch.cat([embed(self.net, self.inputs[part], self.compute) for part in parts])
         labels, count = self.labels[rows], self.recipe.test_pairs
         pairs = ByClass(labels).pairs(count, np.random.default_rng(0))
         for part in np.array_split(pairs, math.ceil(count / 8192), axis=1):
@@ -140,11 +143,11 @@ def train_siamese(
 ) -> None:
     compute, faces = choose(session.device, recipe.precision), staged(faces, session.stage_dir)
     with hdf5.reading(faces) as file:
-        pixels = hdf5.view(hdf5.map_file(faces), file["pixels"])
+        inputs = hdf5.view(hdf5.map_file(faces), file["inputs"])
         labels, test = file["labels"][:], file["test"][:]
         classes = json.loads(file.attrs["classes"])
         left_out = json.loads(file.attrs["left_out"])
-    task = SiameseTask(recipe, pixels, labels, np.flatnonzero(~test), compute, published)
+    task = SiameseTask(recipe, inputs, labels, np.flatnonzero(~test), compute, published)
     progress = fit(task, session)
     facts = {
         "model": "Siamese",
@@ -155,5 +158,12 @@ def train_siamese(
         "images": {"train": (~test).sum(), "test": test.sum()},
         "left_out": left_out,
     }
+    if published and published.is_dir():  # a fetched encoder, and no file of the user's
+        facts["pretrained"] = files.read_json(published / files.ENCODER_RECORD)
+        if recipe.frozen:
+            facts["pretrained"]["digest"] = weights_digest(published)
+        else:
+            architecture = files.read_json(published / CONFIG)["architecture"]
+            facts["settings"] = replace(recipe, architecture=architecture)
     task.model = task.net  # the expression layer only helped it train
     finish(task, session, progress, facts)

@@ -1,0 +1,75 @@
+"""A mood model's whole network, from aligned faces and sound to probabilities."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mood_pkg import files
+from mood_pkg.config.settings import Network
+from mood_pkg.models.face_encoder import FaceEncoder, pool_frames, to_input
+from mood_pkg.models.mood import MoodNet
+from mood_pkg.models.probe import Probe
+from mood_pkg.models.published import own_size
+from mood_pkg.models.registry import is_frozen
+from mood_pkg.models.voice_encoder import VoiceEncoder
+from mood_pkg.training.encode import BIN_SAMPLES, as_stored, bin_states
+
+
+class WholeNetwork(nn.Module):
+    """A face goes through `pixel_net`, or else through `face_encoder` and the `probe`.
+
+    `forward` is for ONNX. `Classifier` calls the parts, so that it encodes each frame only once.
+    """
+
+    bias: Tensor
+
+    def __init__(self, folder: Path, about: dict[str, Any]) -> None:
+        super().__init__()
+        network, weights = Network(**about["network"]), folder / files.WEIGHTS
+        published = folder / "face" if "face" in about["encoders"] else None
+        self.size: int = (network.size or own_size(published)) if published else about["size"]
+        self.pixel_net = self.face_encoder = self.voice_encoder = None
+        if is_frozen(network):
+            self.face_encoder = FaceEncoder(folder / "face", network.size)
+        else:
+            shape = about["clips"]["n"], len(about["classes"])
+            self.pixel_net = MoodNet.from_weights(weights, network, *shape, published)
+        if "voice" in about["encoders"]:
+            self.voice_encoder = VoiceEncoder(folder / "voice")
+        self.probe = Probe.from_weights(weights)
+        self.temperature = about["calibration"]["temperature"]
+        self.register_buffer("bias", torch.tensor(about["calibration"]["bias"]))
+        self.eval().requires_grad_(False)
+
+    def probabilities(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """The calibrated ones, and the raw ones."""
+        return (logits / self.temperature + self.bias).softmax(1), logits.softmax(1)
+
+    def face_logits(self, clips: Tensor) -> Tensor:
+        if self.pixel_net:
+            return self.pixel_net(to_input(clips))[0]
+        assert self.face_encoder
+        vectors = as_stored(self.face_encoder(clips.flatten(0, 1))).float()
+        return self.probe["face"](pool_frames(vectors.unflatten(0, (-1, clips.shape[1]))))
+
+    def _voice_logits(self, sound: Tensor) -> Tensor:
+        assert self.voice_encoder
+        whole_bins = sound[..., : sound.shape[2] // BIN_SAMPLES * BIN_SAMPLES]
+        bins = bin_states(self.voice_encoder(whole_bins.flatten(0, 1)).flatten(0, 1)).float()
+        means, spreads = bins.reshape(sound.shape[0], -1, *bins.shape[1:]).unbind(2)
+        between, mean = torch.var_mean(means, 1, correction=0)
+        spread = (between + spreads.square().mean(1)).sqrt()
+        return self.probe["voice"](torch.cat([mean, spread], 1))
+
+    def forward(self, clips: Tensor, sound: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Of uint8 clips, and int16 sound as clips × stretches × samples.
+
+        For a model that hears, an input that is all zeros is one that the clip lacks.
+        """
+        logits = self.face_logits(clips)
+        if self.voice_encoder is None or sound is None:
+            return self.probabilities(logits)
+        has_face, has_sound = (x.flatten(1).float().abs().amax(1, True) > 0 for x in (clips, sound))
+        return self.probabilities(has_face * logits + has_sound * self._voice_logits(sound))
