@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument(
         "--all",
         action="store_true",
-        help="train: the other settings too; real: plain at 112 px too",
+        help="train: the other settings too",
     )
     parser.add_argument("--precision", choices=("auto", "fp32", "bf16"), default="auto")
     parser.add_argument(

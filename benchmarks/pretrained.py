@@ -16,11 +16,11 @@ _PAPER_TABLES = ["models", "frames", "length", "backbone", "distillation", "cont
 
 
 def _study(folder: Path, manifest: Path, **changes: Any) -> Path:
-    """As `mood init` sets Java-SED up on two cores, but with four folds."""
+    """As `mood init` sets Java-SED up on two cores, but with four folds and at 112 px."""
     settings = {
         "data": {"corpus": manifest, "folds": 4, "shards": 2},
-        "clips": {"whole": True, "n": 8},
-        "network": {"backbone": FACE_ENCODER, "size": 224, "voice": VOICE_ENCODER},
+        "clips": {"whole": True, "n": 16},
+        "network": {"backbone": FACE_ENCODER, "size": 112, "voice": VOICE_ENCODER},
         "sweep": {"tables": ["models", "inputs"]},
         "resources": {"gpu_jobs": {"threads": 1}, "cpu_jobs": {"threads": 1}},
     }
@@ -51,8 +51,8 @@ def _all_tables(study: Path, manifest: Path, faces: Path) -> dict[str, float]:
     write_affectnet(faces, train=512, test=64)
     settings = {
         "siamese": {"images": faces},
-        "clips": {"whole": True, "n": 8, "t": 30, "s": 30},
-        "sweep": {"tables": _PAPER_TABLES, "n": [2, 4, 8, 12], "t": [20, 30, 40, 50]},
+        "clips": {"whole": True, "n": 16, "t": 30, "s": 30},
+        "sweep": {"tables": _PAPER_TABLES, "n": [2, 4, 8, 16], "t": [20, 30, 40, 50]},
     }
     settings["sweep"]["backbone"] = [FACE_ENCODER, "resnet18.a1_in1k", "resnet50.a1_in1k"]  # type: ignore[index]
     _study(study, manifest, **settings)

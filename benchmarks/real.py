@@ -33,8 +33,6 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     size = load(study).network.size
     assert size
     recipes = {"script": scripts.SCRIPT, "plain": scripts.plain(size)}
-    if options.all:
-        recipes["plain at 112 px"] = scripts.plain(112)
     for name, recipe in recipes.items():
         seconds[name], scores[name] = _timed_script(manifest, recipe)
     return {

@@ -16,7 +16,9 @@ from mood_pkg.store import hdf5
 from mood_pkg.store.ingest import realign, spool_sound
 from mood_pkg.store.shards import open_shards
 from tests.encoders import face_folder, video_file, voice_folder
+from tests.faults import driver
 from tests.helpers import DEFAULTS, Study, mood
+from tests.test_cluster import on_cluster, options
 
 pytestmark = pytest.mark.slow
 TESTED = "01-01-03_01"
@@ -151,3 +153,17 @@ def test_the_estimate_counts_pretrained_work(base, tmp_path):
     )
     text = mood("inspect", study.folder, "--estimate", env={"HF_HUB_OFFLINE": "1"}).stdout
     assert "face features, at most" in text and "face images" in text and "TS-Net" in text
+
+
+def test_it_gives_the_same_tables_on_a_cluster_that_is_offline(base, slurm, tmp_path):
+    tuning = {"tables": ["models"], "custom": {"tuning": {"network.tuned_blocks": [0, 1]}}}
+    local = base.copy(tmp_path / "local").set(sweep=tuning)
+    cluster = on_cluster(local.copy(tmp_path / "cluster"), slurm)
+    for made in ("work", "results", ".snakemake"):
+        shutil.rmtree(cluster.folder / made)
+    cluster.set(resources={"stage_dir": tmp_path / "node"})
+    with driver(cluster, *options("slurm")[1:]) as process:
+        local.run_here()
+    assert process.returncode == 0, (cluster.folder / "driver.log").read_text()[-4000:]
+    assert cluster.outcome() == local.outcome()
+    assert list(tmp_path.glob("node/*/*crops.h5"))

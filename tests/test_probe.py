@@ -15,6 +15,7 @@ from mood_pkg.store import hdf5
 from mood_pkg.store.features import ClipFeatures
 from mood_pkg.training.device import choose
 from mood_pkg.training.loop import Session, fit
+from mood_pkg.training.mood import weigh_inputs
 from mood_pkg.training.probe import ProbeTask
 from mood_pkg.training.runs import delta_labels
 from tests.helpers import DEFAULTS, signalled
@@ -82,6 +83,17 @@ def test_face_and_voice_together_beat_either(stores, index, tmp_path):
     assert accuracy("face", "voice") > 0.85 > 0.8 > max(accuracy("face"), accuracy("voice")) > 0.45
 
 
+def test_an_input_that_knows_nothing_is_given_little_weight(stores, index):
+    voice_knows = replace(index, mood=(MOOD == 2) + 0, classes=list("ab"))
+    task = ProbeTask(RUN, voice_knows, features(stores, index), CPU)
+    rng = torch.Generator().manual_seed(0)
+    truth = torch.nn.functional.one_hot(torch.from_numpy(voice_knows.mood[:96])).float()
+    logits = torch.stack([8 * torch.randn(96, 2, generator=rng), truth])
+    face, voice = weigh_inputs(logits, task.target, np.arange(96), 96)
+    assert face < 0.3 and voice > 3
+    assert (torch.tensordot(torch.stack([face, voice]), logits, 1).argmax(1) == truth[:, 1]).all()
+
+
 def test_a_clip_is_classed_by_the_inputs_that_it_has(stores, index, tmp_path):
     task = trained(stores, index, tmp_path)
     assert [task.features.lacking(name) for name in stores] == [3, 3]
@@ -115,7 +127,7 @@ def test_the_control_shuffles_all_that_a_probe_learns_from(index, tmp_path):
 def test_the_saved_probe_is_the_copy_that_learned_from_everybody(stores, index, tmp_path):
     task = trained(stores, index, tmp_path)
     task.ids["test"] = np.arange(4)
-    expected = task.copies_logits()[:, -1, :4].sum(0)
+    expected = torch.tensordot(task.model.factors, task.copies_logits()[:, -1, :4], 1)
     torch.testing.assert_close(task.logits("test"), expected, atol=1e-4, rtol=0)
 
 

@@ -47,11 +47,11 @@ def test_it_clearly_beats_chance_on_unseen_people(java, open_page):
     by_seed = [f1_score(x.mood, x.predicted, average="weighted") for x in pooled]
     assert found["score"] == pytest.approx(np.mean(by_seed))
     face, voice, both = results.tables["inputs"].weighted_f1
-    assert 0.55 < face < both and 0.7 < voice < both
+    assert 0.65 < face < both and 0.7 < voice < both
     for text in (java.printed, open_page(java.results / "report.html").inner_text("body")):
         assert f"weighted F1 of {found['score']:.3f}" in text
     assert load_model(java.results / "models/mood").about["calibration"]["bias"] == [0, 0, 0]
-    assert (java.results / "models/mood/README.md").read_text().count("apache-2.0") == 2
+    assert (java.results / "models/mood/README.md").read_text().lower().count("apache-2.0") == 3
 
 
 def test_with_labels_shuffled_within_each_person_it_falls_to_chance(java, media, tmp_path):
@@ -121,6 +121,7 @@ def test_predict_gives_the_studys_probabilities_with_face_voice_or_both(
 
 def test_the_model_folder_needs_no_network(java, media, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    offline["MOOD_FACE_MODEL"] = ""
     videos = [
         media / "java-sed/videos/01-01-03_01.mp4",
         media / "intel/head-pose-face-detection-female-and-male.gif",

@@ -156,7 +156,8 @@ def test_a_voice_beside_pixels_adds_what_it_knows(corpus, tmp_path):
         return task.logits("test").argmax(1).numpy()
 
     face, both = answers("face"), answers("both")
-    assert (both == MOOD[48:]).mean() > 0.8 > (face == MOOD[48:]).mean() > 0.5  # at best 2/3
+    assert (both == MOOD[48:]).mean() > 0.9 and (face == MOOD[48:]).mean() < 0.8
+    assert ((face == 0) == (MOOD[48:] == 0)).mean() > 0.9  # all that the face can tell
     faceless = np.array(FACELESS[1:]) - 48
     assert face[faceless].tolist() == [0, 0] and both[faceless].tolist() == [2, 2]
 

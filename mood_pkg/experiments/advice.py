@@ -51,7 +51,7 @@ def _machine(tracks: list[Track]) -> list[Choice]:
 
 def _own_recordings(corpus: Corpus, tracks: list[Track]) -> list[Choice]:
     frames = median(track.source_frames for track in tracks)
-    n = 8 if frames < 150 else 16 if frames < 1000 else 64
+    n = 16 if frames < 1000 else 64
     size, why = 224, "The usual size for such a model; 112 is four times as fast."
     if not local_gpus() and n * len(tracks) > _FACES_A_CORE * (os.cpu_count() or 1):
         size, why = 112, "224 px would take four times as long on this machine, for a little more."

@@ -61,6 +61,27 @@ def validation_scores(logits: Tensor, target: Labels, ids: np.ndarray) -> dict[s
     }
 
 
+def weigh_inputs(logits: Tensor, target: Labels, ids: np.ndarray, tracks: int) -> Tensor:
+    """For logits of inputs × clips × classes, each input's factor in the sum that fits best.
+
+    So an input that knows little, or is too sure, does not drown the other. The clips must be of
+    subjects that neither has learnt from. A unit prior on the logarithms holds the factors near 1.
+    """
+    logarithms = torch.zeros(len(logits), device=logits.device, requires_grad=True)
+    optimizer = torch.optim.LBFGS([logarithms], line_search_fn="strong_wolfe")
+    on_device = torch.from_numpy(ids).to(logits.device)
+
+    def cost() -> Tensor:
+        optimizer.zero_grad()
+        answers = target.beside(torch.tensordot(logarithms.exp(), logits, 1), on_device)
+        total = tracks * answers.cross_entropy() + logarithms.square().sum() / 2
+        total.backward()
+        return total
+
+    optimizer.step(cost)
+    return logarithms.detach().exp()
+
+
 def or_prior(logits: Tensor, index: Index, train: np.ndarray) -> Tensor:
     """A clip with none of the run's inputs gets the training clips' shares, not the first class."""
     counts = np.bincount(index.mood[train], minlength=logits.shape[1])
@@ -190,4 +211,7 @@ class MoodTask:
         self.settle()
         if not len(self.ids["validation"]):  # it is being refitted on everybody
             return {}
+        return self._validation_scores()
+
+    def _validation_scores(self) -> dict[str, float]:
         return validation_scores(self.logits("validation"), self.target, self.ids["validation"])

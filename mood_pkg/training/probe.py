@@ -23,7 +23,7 @@ from mood_pkg.models.probe import HIDDEN, Branch, Probe
 from mood_pkg.sampling import spread
 from mood_pkg.store.features import ClipFeatures
 from mood_pkg.training.device import Compute
-from mood_pkg.training.mood import Labels, chance_of, or_prior, validation_scores
+from mood_pkg.training.mood import Labels, chance_of, or_prior, validation_scores, weigh_inputs
 from mood_pkg.training.objectives import Step
 
 INNER_FOLDS = 5
@@ -127,7 +127,10 @@ class ProbeTask:
         torch.manual_seed(run.seed)
         outputs = self._classes + DELTA_CLASSES
         self.branches = [Copies(len(self._copies), x.shape[1], outputs) for x in self._inputs]
-        self.model: nn.Module = nn.ModuleList(self.branches).to(compute.device)
+        self.model: nn.Module = nn.ModuleList(self.branches)
+        # In the model, so that the kept epoch keeps its own.
+        self.model.register_buffer("factors", torch.ones(len(self.branches)))
+        self._factors = self.model.to(compute.device).get_buffer("factors")
         self.optimizer: torch.optim.Optimizer = torch.optim.Adam(
             self.model.parameters(), fused=True
         )
@@ -197,25 +200,29 @@ class ProbeTask:
     def trained(self) -> Probe:
         """The copy that learned from everybody, with the whitening as part of its first layer."""
         probe = Probe()
-        for copies, (name, whitening) in zip(self.branches, self._whitenings.items(), strict=True):
+        parts = zip(self.branches, self._factors, self._whitenings.items(), strict=True)
+        for copies, factor, (name, whitening) in parts:
             weight = whitening.matrix @ copies.shared[-1]
             probe[name] = Branch(len(weight), self._classes).to(self.compute.device)
             probe[name].load_state_dict(
                 {
                     "shared.weight": weight.T,
                     "shared.bias": copies.shared_bias[-1, 0] - whitening.mean @ weight,
-                    "mood.weight": copies.heads()[-1, :, : self._classes].T,
-                    "mood.bias": copies.bias[-1, 0, : self._classes],
+                    "mood.weight": factor * copies.heads()[-1, :, : self._classes].T,
+                    "mood.bias": factor * copies.bias[-1, 0, : self._classes],
                 }
             )
         return probe
 
+    def _held_out_logits(self) -> Tensor:
+        """Branches × validation clips × classes, each by the copy that never saw the subject."""
+        clips = torch.arange(len(self._folds), device=self.compute.device)
+        return self.copies_logits()[:, self._folds, clips] * self._present[:, :, None]
+
     @torch.no_grad()
     def summed_logits(self, split: str) -> Tensor:
-        """A validation clip's come from the copy that never saw its subject."""
         if split == "validation":
-            summed = (self.copies_logits() * self._present[:, None, :, None]).sum(0)
-            return summed[self._folds, torch.arange(len(self._folds), device=summed.device)]
+            return torch.tensordot(self._factors, self._held_out_logits(), 1)
         parts = [
             torch.cat([branch(x) for x in self._chunks(name, self.ids[split])])
             for name, branch in self.trained().items()
@@ -226,4 +233,7 @@ class ProbeTask:
         return or_prior(self.summed_logits(split), self.index, self.ids["train"])
 
     def validate(self) -> dict[str, float]:
-        return validation_scores(self.logits("validation"), self.target, self.ids["validation"])
+        ids = self.ids["validation"]
+        if len(self.branches) > 1:
+            self._factors[:] = weigh_inputs(self._held_out_logits(), self.target, ids, self._tracks)
+        return validation_scores(self.logits("validation"), self.target, ids)

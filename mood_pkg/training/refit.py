@@ -11,6 +11,7 @@ from mood_pkg import files
 from mood_pkg.config.settings import Run
 from mood_pkg.evaluation.choice import best_candidate
 from mood_pkg.labels.index import Index
+from mood_pkg.training.fused import FusedTask
 from mood_pkg.training.loop import Session, fit
 from mood_pkg.training.records import finish, save_tensors
 from mood_pkg.training.runs import Stores, make_task, teaching_logits
@@ -33,8 +34,11 @@ def _train(session: Session, candidate: Candidate, teacher: Path | None) -> None
     index = replace(index, split=np.zeros_like(index.split))
     task = make_task(session, candidate.run, index, candidate.delta_file, teacher, candidate.stores)
     if not len(task.ids["validation"]):  # nobody is left to choose the epoch, so the folds do
-        chosen = (files.read_json(x / files.RECORD)["chosen_epoch"] for x in candidate.runs)
-        task.criterion, task.epochs = None, median_high(chosen)
+        records = [files.read_json(run / files.RECORD) for run in candidate.runs]
+        task.criterion, task.epochs = None, median_high(x["chosen_epoch"] for x in records)
+        if isinstance(task, FusedTask):
+            kept = (x["history"][x["chosen_epoch"] - 1] for x in records)
+            task.voice_factor.fill_(median_high(epoch["voice_factor"] for epoch in kept))
     progress = fit(task, session)
     if logits := teaching_logits(task):
         save_tensors(session.folder / files.LOGITS, logits)
