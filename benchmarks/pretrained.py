@@ -7,9 +7,14 @@ from typing import Any
 import av
 import pandas as pd
 
+from benchmarks.common import alone
+from benchmarks.scripts import download
 from benchmarks.workflow import command, media, new_study, workflow, write_video
+from mood_pkg import files
 from mood_pkg.api import load_results
 from mood_pkg.corpora.synthetic.write import write_affectnet
+from mood_pkg.engine.paths import Address
+from mood_pkg.engine.receipts import Receipt
 from mood_pkg.experiments.advice import FACE_ENCODER, VOICE_ENCODER
 
 _PAPER_TABLES = ["models", "frames", "length", "backbone", "distillation", "controls", "inputs"]
@@ -46,19 +51,29 @@ def _copies(manifest: Path, folder: Path, count: int) -> Path:
     return folder / "list.csv"
 
 
+def _stage_seconds(study: Path) -> dict[str, float]:
+    """Summed over the jobs' receipts, so that no fixed start-up hides how a stage grows."""
+    seconds: dict[str, float] = {}
+    for address in (Address(folder) for folder in study.glob("work/*/*")):
+        if receipt := Receipt.read(address):
+            stage = files.read_json(address.spec)["stage"]["name"]
+            seconds[stage] = seconds.get(stage, 0) + receipt.seconds
+    return seconds
+
+
 def _all_tables(study: Path, manifest: Path, faces: Path) -> dict[str, float]:
     """Δ is from synthetic face images, so this shows only the time. Features are stored first."""
     write_affectnet(faces, train=512, test=64)
     settings = {
         "siamese": {"images": faces},
-        "clips": {"whole": True, "n": 16, "t": 30, "s": 30},
+        "clips": {"whole": True, "n": 16, "t": 30, "s": 6},
         "sweep": {"tables": _PAPER_TABLES, "n": [2, 4, 8, 16], "t": [20, 30, 40, 50]},
     }
     settings["sweep"]["backbone"] = [FACE_ENCODER, "resnet18.a1_in1k", "resnet50.a1_in1k"]  # type: ignore[index]
     _study(study, manifest, **settings)
-    features = workflow(study, "--until", "face_features", "image_features")["seconds"]
+    workflow(study, "--until", "face_features", "image_features")
     seconds = workflow(study)["seconds"]
-    return {"runs": len(load_results(study).runs), "seconds": seconds, "features": features}
+    return {"runs": len(load_results(study).runs), "seconds": seconds}
 
 
 def _long_recording(folder: Path, manifest: Path, minutes: int) -> dict[str, float]:
@@ -79,7 +94,9 @@ def _long_recording(folder: Path, manifest: Path, minutes: int) -> dict[str, flo
 
 def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     manifest = media() / "java-sed/moods.csv"
+    alone(download)
     once = workflow(_study(scratch / "once", manifest))
+    stages_once = _stage_seconds(scratch / "once")
     tables = _all_tables(scratch / "once", manifest, scratch / "faces")
     tenfold = workflow(_study(scratch / "tenfold", _copies(manifest, scratch / "copies", 10)))
     short, long = (_long_recording(scratch / f"{x} minutes", manifest, x) for x in (5, 60))
@@ -90,6 +107,10 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
                 f"memory of {name}, an hour to five minutes": long[name] / short[name]
                 for name in long
             },
+        },
+        "the same for each stage": {
+            stage: seconds / stages_once[stage]
+            for stage, seconds in _stage_seconds(scratch / "tenfold").items()
         },
         "160 recordings": once,
         "1,600 recordings": tenfold,

@@ -21,9 +21,7 @@ def _timed_script(manifest: Path, recipe: scripts.Recipe) -> tuple[float, dict[s
 
 def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     manifest, study = media() / "java-sed/moods.csv", scratch / "study"
-    # Downloads are nobody's time.
-    for features in (scripts.face_features, scripts.voice_features):
-        alone(features, sorted(manifest.parent.glob("videos/*"))[:1], scripts.SCRIPT)
+    alone(scripts.download)
     ours = command("init", study, "--corpus", manifest)["seconds"] + workflow(study)["seconds"]
     table = load_results(study).tables["inputs"]
     seconds, scores = (
@@ -33,6 +31,7 @@ def run(scratch: Path, options: Namespace) -> dict[str, Any]:
     size = load(study).network.size
     assert size
     recipes = {"script": scripts.SCRIPT, "plain": scripts.plain(size)}
+    recipes["plain at 112 px"] = scripts.plain(112)
     for name, recipe in recipes.items():
         seconds[name], scores[name] = _timed_script(manifest, recipe)
     return {

@@ -39,6 +39,15 @@ def plain(size: int) -> Recipe:
 SCRIPT = Recipe(112, every=3, bf16=True, padded=False)
 
 
+def download() -> None:
+    """Into the hub's cache, so that it counts towards nobody's time."""
+    from transformers import AutoFeatureExtractor, WhisperModel
+
+    timm.create_model(FACE_ENCODER, pretrained=True)
+    AutoFeatureExtractor.from_pretrained(VOICE_ENCODER)
+    WhisperModel.from_pretrained(VOICE_ENCODER)
+
+
 def _faces(video: Path, recipe: Recipe) -> Iterator[np.ndarray]:
     with av.open(video) as container:
         stream = container.streams.video[0]

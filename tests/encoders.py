@@ -5,12 +5,13 @@ import torch
 from mood_pkg.models.fetch import fetch_encoder
 
 
-def face_folder(folder, architecture="test_vit"):
+def face_folder(folder, architecture="test_vit", **arguments):
     import timm
     from timm.models._hub import save_for_hf
 
     torch.manual_seed(0)
-    save_for_hf(timm.create_model(architecture), folder, safe_serialization=True)
+    model = timm.create_model(architecture, **arguments)
+    save_for_hf(model, folder, safe_serialization=True)
     return folder
 
 

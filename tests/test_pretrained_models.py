@@ -105,6 +105,30 @@ def test_the_study_predict_and_onnx_agree(base, media, tmp_path, monkeypatch, ki
         np.testing.assert_allclose(product / product.sum(), raw[0], atol=1e-4)
 
 
+def test_onnx_hears_a_clip_as_part_of_its_recording(base, media, tmp_path):
+    study = base.copy(tmp_path / "study").set(
+        clips={"whole": False, "n": 2, "t": 25, "s": 18}, network={"size": 32},
+        siamese={"images": None},
+    )  # fmt: skip
+    results, video = load_results(study.run_here().folder), media / f"java-sed/videos/{TESTED}.mp4"
+    clips = results.predictions(results.runs.index[0]).query("track == @TESTED")
+    frames = clips.start.to_numpy()[:, None] + [0, 24]
+    stored = open_shards(study.folder.glob("work/shards/*/frames.h5"))[TESTED]
+    landmarks = stored.landmarks[np.searchsorted(stored.frames, frames)]
+    template = DEFAULTS.data.template
+    inputs = {
+        "clips": np.array(
+            [list(realign(video, *x, template, 32)) for x in zip(frames, landmarks, strict=True)]
+        ),
+        "sound": onnx_inputs(study, video, 32, tmp_path / "sound")["sound"].repeat(len(clips), 0),
+        "seconds": stored.times[frames],
+    }
+    export_onnx(study.results / "models/mood", tmp_path / "mood.onnx")
+    raw = onnxruntime.InferenceSession(tmp_path / "mood.onnx").run(None, inputs)[1]
+    assert len(clips) > 2
+    np.testing.assert_allclose(raw, clips.filter(like="p_"), atol=2e-3)
+
+
 def test_one_pass_serves_the_runs_and_delta(base):
     stages = [job.stage.name for job in base.plan().jobs.values()]
     assert stages.count("face_features") == stages.count("image_features") == 1
@@ -121,17 +145,21 @@ def test_a_siamese_network_refuses_features_of_other_weights(base, tmp_path):
     study = base.copy(tmp_path / "study")
     study.set(siamese={"images": None, "trained": base.results / "siamese"})
     assert "face_features" not in study.to_do()
-    face_folder(study.folder / "ViT", "test_vit2")
+    (study.folder / "ViT").rename(study.folder / "Moved")
+    study.set(network={"backbone": "Moved"}, siamese={"encoder": "backbone"})
+    assert study.to_do()["face_features"] == 1
+    face_folder(study.folder / "Moved", "test_vit2")
     with pytest.raises(UserError, match="learnt from other weights of ViT"):
         study.run_here()
 
 
 def test_a_siamese_encoder_is_fine_tuned_from_a_folder(base, media, tmp_path):
-    study = base.copy(tmp_path / "study").set(siamese={"encoder": "ViT", "size": 32}).run_here()
-    shutil.rmtree(study.folder / "ViT")
+    study = base.copy(tmp_path / "study").set(siamese={"encoder": "Short", "size": 32})
+    face_folder(study.folder / "Short", depth=2)
+    shutil.rmtree(study.run_here().folder / "Short")
     prediction = load_model(study.results / "models/mood").predict(media / "grid/bbaf2n.mpg")
     assert prediction.summary["faces"][0]["emotion_changes"] is not None
-    assert "with ViT, fine-tuned" in (study.results / "models/mood/README.md").read_text()
+    assert "with Short, fine-tuned" in (study.results / "models/mood/README.md").read_text()
 
 
 def test_a_fine_tuned_model_is_refitted_on_everybody(base, tmp_path):
@@ -153,6 +181,7 @@ def test_the_estimate_counts_pretrained_work(base, tmp_path):
     )
     text = mood("inspect", study.folder, "--estimate", env={"HF_HUB_OFFLINE": "1"}).stdout
     assert "face features, at most" in text and "face images" in text and "TS-Net" in text
+    assert "Fine-tuning stores up to 82.9 kB more at 32 px" in text  # 9 clips of 3 faces
 
 
 def test_it_gives_the_same_tables_on_a_cluster_that_is_offline(base, slurm, tmp_path):

@@ -120,6 +120,12 @@ def test_runs_have_folders_of_their_own_whatever_the_encoders_are_called():
     assert len(names) == len(runs) == 5 * 3 and all(name.count("/") == 4 for name in names)
 
 
+def test_ones_own_weights_and_the_published_ones_are_different_runs():
+    sweep = {"tables": [], "seeds": [0], "custom": {"x": {"network.weights": [None, "a.pth"]}}}
+    config = load(None, {"network": {"backbone": "r3d_18", "weights": "a.pth"}, "sweep": sweep})
+    assert len({run_name(run, config) for run in runs_of(make_tables(config)[0])}) == 2
+
+
 @pytest.mark.slow
 def test_init_gives_the_papers_study_for_the_papers_corpora(corpora, recola, tmp_path):
     mood("init", tmp_path / "mood", "--corpus", corpora / "Aff-Wild2")

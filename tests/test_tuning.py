@@ -37,7 +37,9 @@ def backbone(name, frames, published, **more):
 
 
 @pytest.mark.parametrize(("depth", "frames"), [(18, 2), (18, 5), (34, 3), (50, 9)])
-def test_an_inflated_resnet_starts_as_the_image_network(tmp_path, depth, frames):
+def test_an_inflated_resnet_starts_as_the_image_networks_mean_over_the_frames(
+    tmp_path, depth, frames
+):
     folder = fetched(face_folder(tmp_path / "given", f"resnet{depth}"), "face")
     weights = load_file(folder / "model.safetensors")
     for name, value in weights.items():  # or every block would start as the identity
@@ -46,10 +48,13 @@ def test_an_inflated_resnet_starts_as_the_image_network(tmp_path, depth, frames)
     save_file(weights, folder / "model.safetensors")
     ours = backbone(f"resnet{depth}_inflated", frames, folder).eval()
     ours.project = nn.Identity()
-    faces = torch.rand(2, 3, 64, 64)
-    theirs = create_timm_model(str(folder), pretrained=True).eval()(Standardise(folder)(faces))
-    still = faces[:, :, None].expand(-1, -1, frames, -1, -1)
-    torch.testing.assert_close(ours(still), theirs, atol=1e-3 * theirs.abs().max().item(), rtol=0)
+    clips, image_network = (
+        torch.rand(2, 3, frames, 64, 64),
+        create_timm_model(str(folder), pretrained=True),
+    )
+    each = [image_network.eval()(Standardise(folder)(faces)) for faces in clips.unbind(2)]
+    theirs = torch.stack(each).mean(0)
+    torch.testing.assert_close(ours(clips), theirs, atol=1e-4 * theirs.abs().max().item(), rtol=0)
 
 
 def test_weights_of_another_network_are_a_plain_error(tmp_path):

@@ -28,6 +28,7 @@ from mood_pkg.experiments.valence_study import ValenceStudy, read_valence_study
 from mood_pkg.labels.index import take_stored
 from mood_pkg.media.detector import model_file
 from mood_pkg.media.images import write_sheet
+from mood_pkg.models.registry import backbone_of, learns_from_pixels
 from mood_pkg.sampling import spread
 from mood_pkg.store.faces import load_face
 from mood_pkg.store.ingest import write_shard
@@ -133,6 +134,12 @@ def _print_study(study: MoodStudy, folder: Path, estimate: bool) -> None:
     print(f"{len(study.runs)} runs fill the tables: {', '.join(x.name for x in study.tables)}.")
     for name, reason in study.left_out.items():
         print(f"Table {name} is left out, as {reason}.")
+    learners = [run for run in study.runs if learns_from_pixels(run)]
+    for size in {x.network.size for x in learners if backbone_of(x.network).pretrained}:
+        own = {x.clips for x in learners if x.network.size == size}
+        faces, side = study.survey.most_frames(own), size or 224
+        guess = "" if size else ", if that is the backbone's own size"
+        print(f"Fine-tuning stores up to {decimal(faces * 3 * side**2)} more at {side} px{guess}.")
     if study.faces:
         recipe = study.siamese_recipe
         images = f"{study.faces.corpus.kind}: {study.faces.count:,} images"

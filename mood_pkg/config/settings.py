@@ -17,6 +17,7 @@ Template = tuple[Point, Point, Point, Point, Point]
 
 CROP_SIZE = 112  # the side of Aff-Wild2's crops, and the unit of a template
 EMOFAN_SIZE = 256
+DEPTHS = 4  # the most layers of a frozen backbone that give features
 # The 3D ResNets: the blocks in each stage, and whether they are bottlenecks.
 BACKBONES = {
     "resnet18": ((2, 2, 2, 2), False),
@@ -154,9 +155,8 @@ class SiameseRecipe:
     precision: Precision
     seed: int
     frozen: bool = False  # then it learns from the features of `encoder`, as a backbone gives them
-    architecture: str | None = (
-        None  # once trained: timm's name for `encoder`, which may be a folder
-    )
+    # Once trained: timm's name and arguments for `encoder`, which may have been a folder.
+    architecture: tuple[str, dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,6 @@ class _Estimate:
         config = study.config
         has_gpu = config.resources.device != "cpu" and torch.cuda.is_available()
         self.device = "cuda" if has_gpu else "cpu"
-        self.frames = [track.source_frames for track in study.survey.tracks]
         self.untrained = cache(self._untrained)
         self.pace = cache(self._pace)
         self.face_seconds = cache(self._face_seconds)
@@ -121,11 +120,8 @@ class _Estimate:
                 wanted.setdefault(own, set()).add(run.clips)
             if run.needs_siamese and recipe.frozen:
                 wanted.setdefault((recipe.encoder, recipe.size, precision), set()).add(run.clips)
-        seconds = []
-        for encoding, settings in wanted.items():
-            sampled = sum(self.study.survey.counts(clips) * clips.n for clips in settings)
-            seconds.append(np.minimum(sampled, self.frames).sum() * self.face_seconds(*encoding))
-        return seconds
+        most_frames = self.study.survey.most_frames
+        return [most_frames(clips) * self.face_seconds(*how) for how, clips in wanted.items()]
 
     def siamese(self, images: int) -> dict[str, list[float]]:
         recipe = self.study.siamese_recipe
@@ -143,7 +139,7 @@ class _Estimate:
         step, look = _pace(net, shape, choose(self.device, recipe.precision))
         return {
             "Siamese network": [recipe.epochs * images * step],
-            "embedding, at most": [sum(self.frames) * look],
+            "embedding, at most": [sum(x.source_frames for x in self.study.survey.tracks) * look],
         }
 
 

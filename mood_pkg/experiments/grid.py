@@ -204,6 +204,7 @@ def make_tables(config: Config) -> tuple[list[Table], dict[str, str]]:
     runs = runs_of(tables)
     if len(runs) > MAX_RUNS:
         raise too_many
+    assert len({run_name(run, config) for run in runs}) == len(runs), "tables find runs by name"
     if config.network.tuned_blocks and runs and not any(is_timm(run.network) for run in runs):
         raise UserError(
             "config.yaml: network.tuned_blocks is for a timm model, and no table has one. All "
@@ -231,7 +232,11 @@ def run_name(run: Run, config: Config) -> str:
         base = getattr(config, section)
         for setting, value in vars(getattr(run, section) or base).items():
             is_named_already = f"{section}.{setting}" in (*SWEPT.values(), "clips.whole")
-            is_dropped = setting in ("voice", "weights") and value is None  # by another choice
+            # Other inputs drop the voice, and another backbone the weights.
+            is_dropped = value is None and (
+                setting == "voice"
+                or (setting == "weights" and run.network.backbone != config.network.backbone)
+            )
             is_used = not is_dropped and f"{section}.{setting}" not in _unused(run.network)
             if value != getattr(base, setting) and is_used and not is_named_already:
                 variant += f"+{setting}={_as_folder_name(value)}"

@@ -1,7 +1,7 @@
 """Everything that is read and checked before the mood study's first job."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -49,9 +49,13 @@ class MoodStudy:
     def siamese_recipe(self) -> SiameseRecipe:
         """How the Siamese network is trained, or was."""
         siamese, network = self.config.siamese, self.config.network
-        if siamese.trained:
-            return SiameseRecipe(**files.read_json(siamese.trained / files.RECORD)["settings"])
-        return siamese.decided(network if is_timm(network) else None)
+        own = siamese.decided(network if is_timm(network) else None)
+        if not siamese.trained:
+            return own
+        trained = SiameseRecipe(**files.read_json(siamese.trained / files.RECORD)["settings"])
+        # Its frozen encoder may lie elsewhere here. The Δ jobs check that the weights are the same.
+        is_moved = trained.frozen and siamese.encoder != "auto"
+        return replace(trained, encoder=own.encoder) if is_moved else trained
 
     def problems(self) -> list[Problem]:
         return self.survey.problems(self.settings)

@@ -107,6 +107,11 @@ class Survey:
             self._sides[run.fold] = np.array([track.split for track in self.folds[run.fold]])
         return {split: int(counts[self._sides[run.fold] == split].sum()) for split in SPLITS}
 
+    def most_frames(self, settings: set[Clips]) -> int:
+        """At most how many different frames the clips of these settings sample."""
+        sampled = sum(self.counts(clips) * clips.n for clips in settings)
+        return int(np.minimum(sampled, [track.source_frames for track in self.tracks]).sum())
+
     def forget_counts(self) -> None:
         self._counts.clear()
 

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from mood_pkg import files
-from mood_pkg.config.settings import Network
+from mood_pkg.config.settings import DEPTHS, Network
 from mood_pkg.evaluation.choice import best_candidate
 from mood_pkg.evaluation.headline import HEADLINE, in_words
 from mood_pkg.evaluation.render import markdown, score
@@ -170,6 +170,7 @@ def export_mood(
         "encoders": {
             kind: files.read_json(x / files.ENCODER_RECORD) for kind, x in encoders[best].items()
         },
+        "depths": DEPTHS,
         "clips": settings["clips"],
         "offsets": record["offsets"],
         "size": settings["data"]["size"],

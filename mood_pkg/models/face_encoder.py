@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from mood_pkg import files
+from mood_pkg.config.settings import DEPTHS
 from mood_pkg.errors import UserError
 from mood_pkg.models.published import CONFIG, Standardise, own_size
 
-_DEPTHS = 4
 
-
-def create_timm_model(name: str, size: int | None = None, *, pretrained: bool) -> Any:
+def create_timm_model(
+    name: str, size: int | None = None, *, pretrained: bool, **arguments: Any
+) -> Any:
     """A timm model without its classifier, by name or folder, for faces of `size` pixels."""
     import timm  # slow to import, and the papers' networks do without
 
@@ -27,10 +28,10 @@ def create_timm_model(name: str, size: int | None = None, *, pretrained: bool) -
             is_fixed = is_fixed or "img_size" in saved.get("model_args", ())
         else:
             source, config = name, timm.models.get_pretrained_cfg(name)
-            is_fixed = config and config.fixed_input_size
+            is_fixed = (config and config.fixed_input_size) or "img_size" in arguments
         # Such a model, as most transformers are, resamples its position embeddings as it loads.
-        sized: dict[str, Any] = {"img_size": size} if size and is_fixed else {}
-        return timm.create_model(source, pretrained=pretrained, num_classes=0, **sized)
+        arguments |= {"num_classes": 0} | ({"img_size": size} if size and is_fixed else {})
+        return timm.create_model(source, pretrained=pretrained, **arguments)
     except (RuntimeError, OSError, ValueError, KeyError, AssertionError) as error:
         at_size = f" at {size} px" if size else ""
         raise UserError(f"timm could not load {name!r}{at_size}: {error}") from None
@@ -63,7 +64,7 @@ class FaceEncoder(nn.Module):
     and earlier ones keep more of an expression.
     """
 
-    def __init__(self, folder: Path, size: int | None, depths: int = _DEPTHS) -> None:
+    def __init__(self, folder: Path, size: int | None, depths: int = DEPTHS) -> None:
         super().__init__()
         self.size = size or own_size(folder)
         self.standardise = Standardise(folder)

@@ -24,13 +24,16 @@ def _layers(network: nn.Module, *kinds: type) -> list[nn.Module]:
 class InflatedResNet3d(ResNet3d):
     """Each image kernel becomes the centre tap, and the other taps start at zero.
 
-    So it starts as the image network on each frame. Spreading a kernel over all taps would not do
-    that here, since in so short a clip most taps meet padding.
+    So it starts as the mean of the image network over the frames. For that it has no stride in
+    time, with which it would start blind to all but the first two. Spreading a kernel over all
+    taps would not do either, since in so short a clip most taps meet padding.
     """
 
     def __init__(self, network: Network, frames: int, published: Path) -> None:
         name = network.backbone.removesuffix(INFLATED)
-        super().__init__(replace(network, backbone=name, width=_IMAGE_WIDTH), frames)
+        super().__init__(
+            replace(network, backbone=name, width=_IMAGE_WIDTH), frames, keeps_frames=True
+        )
         self.standardise = Standardise(published)
         image_network = create_timm_model(str(published.absolute()), pretrained=True)
         try:

@@ -19,10 +19,12 @@ class TimmEncoder(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, size: int | None, published: Path | None) -> None:
+    def __init__(
+        self, name: str, size: int | None, published: Path | None, **arguments: Any
+    ) -> None:
         super().__init__()
         source = str(published.absolute()) if published else name
-        self.body = create_timm_model(source, size, pretrained=bool(published))
+        self.body = create_timm_model(source, size, pretrained=bool(published), **arguments)
         self.project = nn.Linear(self.body.head_hidden_size, EMBEDDING)
         for statistic in ("mean", "std"):
             values = self.body.pretrained_cfg[statistic]
@@ -65,6 +67,7 @@ class SiameseNet(nn.Module):
         dropout: float = 0,
         published: Path | None = None,
         features: int | None = None,
+        timm_arguments: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.features = features
@@ -78,7 +81,7 @@ class SiameseNet(nn.Module):
             if published:
                 emofan.load_published(published)
         else:
-            self.encoder = TimmEncoder(encoder, size, published)
+            self.encoder = TimmEncoder(encoder, size, published, **timm_arguments or {})
         self.encoder.to(memory_format=torch.channels_last)
         self.head = PairHead(dropout)
 
@@ -87,9 +90,8 @@ class SiameseNet(nn.Module):
         """`recipe` is the `settings` of its record."""
         weights = load_file(path)
         features = weights["encoder.1.weight"].shape[1] if recipe.get("frozen") else None
-        net = cls(
-            recipe.get("architecture") or recipe["encoder"], recipe["size"], features=features
-        )
+        name, arguments = recipe.get("architecture") or (recipe["encoder"], None)
+        net = cls(name, recipe["size"], features=features, timm_arguments=arguments)
         net.load_state_dict(weights)
         return net.eval()
 

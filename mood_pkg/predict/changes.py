@@ -29,7 +29,9 @@ class ChangeFinder:
         self.net.encoder.to(compute.device)
         self.size, self.frozen = about["siamese"]["size"], None
         if subfolder := about.get("siamese_encoder"):
-            self.frozen = FaceEncoder(folder / subfolder, self.size).to(compute.device)
+            self.frozen = FaceEncoder(folder / subfolder, self.size, about["depths"]).to(
+                compute.device
+            )
             self.size = self.frozen.size
 
     def _embed(self, faces: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from mood_pkg.models.probe import Probe
 from mood_pkg.models.published import own_size
 from mood_pkg.models.registry import is_frozen
 from mood_pkg.models.voice_encoder import VoiceEncoder
+from mood_pkg.store.features import BIN_SECONDS
 from mood_pkg.training.encode import BIN_SAMPLES, as_stored, bin_states
 
 
@@ -32,7 +33,7 @@ class WholeNetwork(nn.Module):
         self.size: int = (network.size or own_size(published)) if published else about["size"]
         self.pixel_net = self.face_encoder = self.voice_encoder = None
         if is_frozen(network):
-            self.face_encoder = FaceEncoder(folder / "face", network.size)
+            self.face_encoder = FaceEncoder(folder / "face", network.size, about.get("depths", 1))
         else:
             shape = about["clips"]["n"], len(about["classes"])
             self.pixel_net = MoodNet.from_weights(weights, network, *shape, published)
@@ -54,22 +55,34 @@ class WholeNetwork(nn.Module):
         vectors = as_stored(self.face_encoder(clips.flatten(0, 1))).float()
         return self.probe["face"](pool_frames(vectors.unflatten(0, (-1, clips.shape[1]))))
 
-    def _voice_logits(self, sound: Tensor) -> Tensor:
+    def _voice_logits(self, sound: Tensor, seconds: Tensor | None) -> Tensor:
         assert self.voice_encoder
         whole_bins = sound[..., : sound.shape[2] // BIN_SAMPLES * BIN_SAMPLES]
         bins = bin_states(self.voice_encoder(whole_bins.flatten(0, 1)).flatten(0, 1)).float()
         means, spreads = bins.reshape(sound.shape[0], -1, *bins.shape[1:]).unbind(2)
-        between, mean = torch.var_mean(means, 1, correction=0)
-        spread = (between + spreads.square().mean(1)).sqrt()
-        return self.probe["voice"](torch.cat([mean, spread], 1))
+        shares = torch.ones_like(means[..., :1])
+        if seconds is not None:  # the bins that `pool_voice` takes
+            first, last = (seconds / seconds.new_tensor(BIN_SECONDS)).floor()[:, None].split(1, 2)
+            places = shares.cumsum(1) - 1
+            shares = ((places >= first) & (places <= last)).float()
+        count = shares.sum(1)
+        mean = (shares * means).sum(1) / count.clamp(min=1)
+        squares = (means - mean[:, None]).square() + spreads.square()
+        spread = ((shares * squares).sum(1) / count.clamp(min=1)).sqrt()
+        return (count > 0) * self.probe["voice"](torch.cat([mean, spread], 1))
 
-    def forward(self, clips: Tensor, sound: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, clips: Tensor, sound: Tensor | None = None, seconds: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Of uint8 clips, and int16 sound as clips × stretches × samples.
 
+        `seconds` is when each clip begins and ends in its sound, unless it is all of it.
         For a model that hears, an input that is all zeros is one that the clip lacks.
         """
         logits = self.face_logits(clips)
         if self.voice_encoder is None or sound is None:
             return self.probabilities(logits)
         has_face, has_sound = (x.flatten(1).float().abs().amax(1, True) > 0 for x in (clips, sound))
-        return self.probabilities(has_face * logits + has_sound * self._voice_logits(sound))
+        return self.probabilities(
+            has_face * logits + has_sound * self._voice_logits(sound, seconds)
+        )

@@ -31,6 +31,8 @@ def export_onnx(folder: Path, out: Path) -> MoodModel:
     if model.hears:
         examples["sound"] = torch.zeros(2, 2, 5 * BIN_SAMPLES + 1, dtype=torch.int16)
         free["sound"] = {0: Dim.DYNAMIC, 1: Dim.DYNAMIC, 2: Dim.DYNAMIC}
+    if model.hears and not model.clips.whole:
+        examples["seconds"], free["seconds"] = torch.zeros(2, 2).double(), {0: Dim.DYNAMIC}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         program = torch.onnx.export(

@@ -45,6 +45,7 @@ _THEIRS: dict[str, Any] = {
         "data.folds": None,
     },
     **{"network.backbone": "resnet18", "network.width": 64, "network.dropout": 0.5},
+    **{"network.voice": None},
     **{"training.epochs": 30, "training.batch_size": 128, "training.learning_rate": 1e-4},
     **{"training.decay_every": 10, "training.class_weights": True},
     **{"distillation.temperature": 3, "distillation.alpha": 0.05, "distillation.scale": "authors"},

@@ -163,7 +163,8 @@ def train_siamese(
         if recipe.frozen:
             facts["pretrained"]["digest"] = weights_digest(published)
         else:
-            architecture = files.read_json(published / CONFIG)["architecture"]
+            config = files.read_json(published / CONFIG)
+            architecture = config["architecture"], config.get("model_args", {})
             facts["settings"] = replace(recipe, architecture=architecture)
     task.model = task.net  # the expression layer only helped it train
     finish(task, session, progress, facts)
