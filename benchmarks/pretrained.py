@@ -54,7 +54,7 @@ def _copies(manifest: Path, folder: Path, count: int) -> Path:
 def _stage_seconds(study: Path) -> dict[str, float]:
     """Summed over the jobs' receipts, so that no fixed start-up hides how a stage grows."""
     seconds: dict[str, float] = {}
-    for address in (Address(folder) for folder in study.glob("work/*/*")):
+    for address in (Address(folder) for folder in study.glob("work/*/*/")):
         if receipt := Receipt.read(address):
             stage = files.read_json(address.spec)["stage"]["name"]
             seconds[stage] = seconds.get(stage, 0) + receipt.seconds
