@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import f1_score
 from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from benchmarks.baselines import DEVICE
 from benchmarks.ingest import TEMPLATE
@@ -107,6 +108,7 @@ def voice_features(videos: list[Path], recipe: Recipe) -> np.ndarray:
     return np.stack(features)
 
 
+@threadpool_limits.wrap(1)  # on matrices this small, threads make it ten times slower
 def _log_probabilities(features: np.ndarray, moods: np.ndarray, people: np.ndarray) -> np.ndarray:
     """Of each person by a model of the others, among whom its strength is chosen too."""
     answers, leave_out = np.zeros((len(moods), len(set(moods)))), LeaveOneGroupOut()
