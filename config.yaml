@@ -2,11 +2,26 @@
 # Relative paths start at the study's folder. The values are the papers' unless a comment says so.
 
 data:
-  # An unpacked Aff-Wild2 or CREMA-D folder, or a manifest (CSV) of your own videos.
+  # An unpacked Aff-Wild2 or CREMA-D folder, or a manifest (CSV or .xlsx) of your own videos.
   # null leaves the mood study out.
   corpus: null
   # Optional CSV with `track` and `subject`, `fps` or both, for corpora that do not state them.
   tracks: null
+  # The manifest's column to learn: words are classes, and numbers a score. For CREMA-D, emotion.
+  label: mood
+  # Its classes in order, such as [low, high]. Numbers that are listed here count as classes.
+  classes: []
+  # Turns a number into classes; each cut is the lowest value of the next. `classes` may name them.
+  cuts: []
+  # The ends of the ratings' scale, such as [0, 100], where their files state none. null is [-1, 1].
+  scale: null
+  # The rate of ratings whose files have no times. null is one a frame.
+  ratings_per_second: null
+  # The manifest's column that names the person. video states that each video shows another.
+  subject: subject
+  # A column of dates or numbers. Each person's last recordings then test a model that has learnt
+  # from their earlier ones. That is subject-dependent, and says nothing of new people.
+  split_by_time: null
   # Resample all tracks to this rate, so that t is the same time in each. null keeps every frame.
   fps: null
   # Side of the frames that the mood networks see. Store and time grow with its square.
@@ -16,7 +31,7 @@ data:
   template: [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
   # At most this many ingest jobs. Choose it once: changing it rebuilds the store and all after it.
   shards: 32
-  # Share of subjects that test, when the corpus has no split of its own.
+  # Share of subjects that test, when the corpus has no split of its own; by time, of recordings.
   test_share: 0.2
   # Cross-validate over this many groups of subjects instead, if one test split would be too
   # small. Every run is trained once a fold, and the corpus's own split is not used.

@@ -52,8 +52,11 @@ class Results:
     def predictions(self, run: str) -> pd.DataFrame:
         """A row for each test clip of one of the `runs`."""
         path = self.folder / "runs" / run / files.PREDICTIONS
-        table = pd.read_csv(path, dtype={"track": str}, keep_default_na=False)
-        return table.assign(track=table["track"].map(from_inert))
+        names = ["track", "subject"]
+        if files.read_json(path.with_name(files.RECORD)).get("classes", True):
+            names += ["mood", "predicted", "baseline"]
+        table = pd.read_csv(path, dtype=dict.fromkeys(names, str), keep_default_na=False)
+        return table.assign(**{x: table[x].map(from_inert) for x in names if x in table})
 
 
 def load_results(study: Path | str) -> Results:

@@ -1,5 +1,6 @@
 """What can be wrong with a user's input, and how it is told."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -25,8 +26,13 @@ class Severity(Enum):
 
     WRONG = "error"  # would make the numbers wrong
     TOO_FEW = "too few data"  # stops a study, but is only a warning about a corpus
+    UNCLEAR = "unclear"  # the same, until a setting says what the corpus means
     LEFT_OUT = "left out"
     NOTE = "note"
+
+
+STOPS_A_STUDY = Severity.WRONG, Severity.TOO_FEW, Severity.UNCLEAR
+_SHOWN_ALIKE = 3
 
 
 @dataclass(frozen=True)
@@ -62,10 +68,27 @@ class InputError(UserError):
         self.problem = Problem(Severity.WRONG, str(where), what)
 
 
+def folded(problems: Iterable[Problem]) -> list[str]:
+    """A line for each problem, but only one for many that differ only in their names or numbers."""
+    kinds: dict[tuple[Severity, str], list[Problem]] = {}
+    for problem in dict.fromkeys(problems):
+        kind = re.sub(r"""(?<!\w)'.*?'(?!\w)|".*?"|\S*/\S*|-?\d[\d.,]*""", "", problem.what)
+        kinds.setdefault((problem.severity, kind), []).append(problem)
+    lines: list[str] = []
+    for first, *others in kinds.values():
+        if len(others) < _SHOWN_ALIKE:
+            lines += map(str, [first, *others])
+            continue
+        file = first.where.rpartition("line ")[0]
+        places = ", ".join(other.where.removeprefix(file) for other in others[:_SHOWN_ALIKE])
+        rest = ", …" if len(others) > _SHOWN_ALIKE else ""
+        lines.append(f"{first} The same for {len(others):,} more: {places}{rest}")
+    return lines
+
+
 def stop_on(problems: Iterable[Problem]) -> None:
     """Raise one error that lists all that stops a study."""
-    fatal = [str(p) for p in problems if p.severity in (Severity.WRONG, Severity.TOO_FEW)]
-    if fatal:
+    if fatal := folded(x for x in problems if x.severity in STOPS_A_STUDY):
         raise UserError("the study cannot run.\n" + "\n".join(fatal))
 
 

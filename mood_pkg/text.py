@@ -4,8 +4,11 @@ import csv
 import io
 import math
 import re
+import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 from mood_pkg.errors import InputError
@@ -110,7 +113,44 @@ class Sheet:
             yield line, {name: cell.strip() for name, cell in zip(self.columns, cells, strict=True)}
 
 
+def _workbook_cell(value: object) -> str:
+    if isinstance(value, timedelta):
+        return str(value.total_seconds())
+    text = "" if value is None else str(value)
+    return " ".join(text.removesuffix(" 00:00:00").splitlines())  # so that a row is a line
+
+
+def _worksheets(path: Path, max_bytes: int) -> dict[str, list[str]]:
+    """Each visible sheet of an .xlsx file by its name, as the lines of a CSV file."""
+    import openpyxl  # training runs without it
+
+    sheets = {}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > max_bytes:
+                raise InputError(path, f"unpacks to over the limit of {max_bytes >> 20} MB.")
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            for sheet in (x for x in book.worksheets if x.sheet_state == "visible"):
+                sheet.reset_dimensions()  # some programs misstate them
+                csv.writer(out := io.StringIO(), lineterminator="\n").writerows(
+                    map(_workbook_cell, row) for row in sheet.iter_rows(values_only=True)
+                )
+                sheets[sheet.title] = io.StringIO(out.getvalue()).readlines()
+    except OSError as error:
+        raise InputError(path, f"cannot be read ({error.strerror or error}). Check it.") from None
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError):
+        raise InputError(path, "is no .xlsx workbook, or has a password. Save it again.") from None
+    return sheets
+
+
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.casefold() == ".xlsx"
+
+
 def read_lines(path: Path, max_bytes: int = MAX_BYTES) -> list[str]:
+    """Of a text file, or of a workbook's first sheet."""
+    if _is_workbook(path):
+        return next(iter(_worksheets(path, max_bytes).values()), [])
     return io.StringIO(read_text(path, max_bytes), newline=None).readlines()
 
 
@@ -140,10 +180,22 @@ def find_sheet(path: Path, lines: list[str], key: str, known: Collection[str] = 
 
 
 def read_sheet(path: Path, key: str, known: Collection[str]) -> Sheet:
-    sheet = find_sheet(path, read_lines(path), key, known)
-    if sheet is None:
+    """The table whose header names `key`; in a workbook, on whichever sheet it is."""
+    pages = _worksheets(path, MAX_BYTES) if _is_workbook(path) else {"": read_lines(path)}
+    found = {name: x for name, lines in pages.items() if (x := find_sheet(path, lines, key, known))}
+    if not found:
         raise InputError(path, f"has no header with a column {key!r}. Add one above the rows.")
-    return sheet
+    if len(found) > 1:
+        names = " and ".join(map(repr, found))
+        raise InputError(path, f"has a column {key!r} on the sheets {names}. Hide all but one.")
+    return next(iter(found.values()))
+
+
+def seconds(cell: str) -> float:
+    """A time as seconds, m:ss or h:mm:ss. Raises ValueError for anything else."""
+    if not re.fullmatch(r"(\d+:([0-5]?\d:)?[0-5]\d|\d+|(?=[.,]\d))([.,]\d*)?", cell.strip()):
+        raise ValueError(cell)
+    return sum(number(part) * 60**at for at, part in enumerate(reversed(cell.split(":"))))
 
 
 def inert(cell: object) -> object:

@@ -49,6 +49,7 @@ rule index:
         clips=planned("clips"),
         fps=planned("fps"),
         only_true_delta=planned("only_true_delta"),
+        split_kind=planned("split_kind"),
         folders=job_folders,
     shell:
         "{MAKE} {params.folders} > {log} 2>&1"
@@ -72,5 +73,6 @@ rule summary:
         settings=planned("settings"),
         fps=planned("fps"),
         problems=planned("problems"),
+        columns=planned("columns"),
     shell:
         "{MAKE} work/summaries/{wildcards.key} > {log} 2>&1"

@@ -194,7 +194,7 @@ def write_crops(folder, numbers, pattern="{:05d}.jpg"):
 
 def surveyed(path, **data):
     settings = load(None, {"data": data}).data
-    return survey(read_corpus(path, settings.tracks), settings)
+    return survey(read_corpus(path, settings.reading), settings)
 
 
 def reported(corpus, severity=Severity.WRONG):

@@ -8,7 +8,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from mood_pkg.config.settings import Clips
+from mood_pkg.config.settings import Clips, Reading
 from mood_pkg.corpora import manifest
 from mood_pkg.corpora.ratings import read_ratings
 from mood_pkg.errors import Severity, UserError
@@ -88,7 +88,7 @@ def test_a_manifest_reads_alike_however_it_is_saved(folder, content):
     ],
 )
 def test_ratings_read_alike_however_they_are_saved(tmp_path, content):
-    found = read_ratings(written(tmp_path / "r.txt", content)).values
+    (found,) = read_ratings(written(tmp_path / "r.txt", content)).values
     np.testing.assert_array_equal(found, [0.25, -1, np.nan, 0.3])
 
 
@@ -119,13 +119,13 @@ def test_inspect_reports_every_problem_at_once(folder):
         "gone.mp4,1,b,train,y",
         "a b,1,A,test,x2",
     ]
-    rows += ["007,,c,dev,x2", "a b,0,,test,z"]
+    rows += ["007,,c,held out,x2", "a b,0,,test,z"]
     done = mood("inspect", written(folder / "list.csv", "\n".join(rows)), ok=False)
     for expected in (
         "line 2: mood is 'happy'. Write positive",
         "line 3: video 'gone.mp4' is not there",
         "subject 'A' is in both train and test",
-        "line 5: split is 'dev'",
+        "line 5: split is 'held out'",
         "line 5: has neither a mood nor a valence",
         "line 5: lists the same video as",
         "line 5: duplicate track name 'x2'",
@@ -140,7 +140,7 @@ def test_inspect_reports_every_problem_at_once(folder):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("video,mood,Subject ID\n007,1,a", "column 'subject id' would be ignored"),
+        ("video,mood,Start time\n007,1,3", "column 'start time' would be ignored"),
         ("video,mood,set\n007,1,train", "column 'set' would be ignored"),
         ('video,mood,note\n007,1,"tall\na b,1,5 ft 11"\n', "line 2: a quote opens here"),
         ("video,label\n007,1", "add a column 'mood' or 'valence'"),
@@ -180,10 +180,10 @@ def test_ratings_must_fit_the_frames(folder):
     assert "only if their empty lines are frames" in reported(surveyed(path).corpus)[0]
     written(folder / "r.txt", "valence,arousal\n,\n,\n" + "0.5,0\n" * 6)
     assert "only if their empty lines are frames" in reported(surveyed(path).corpus)[0]
-    written(folder / "r.txt", "time,valence\n" + "".join(f"0.{x},0.5\n" for x in range(2, 8)))
-    assert "times start late or skip" in reported(surveyed(path).corpus)[0]
+    written(folder / "r.txt", "time,valence\n0,0.5\n0.3,0.5\n")
+    assert "crops have no clock" in reported(surveyed(path).corpus)[0]
     written(folder / "r.txt", "valence\n" + "0.5\n" * 9)
-    found = surveyed(path)
+    found = surveyed(path, subject="video", scale=[-1, 1])
     assert (found.tracks[0].frames, found.counts(Clips(2, 4, 1))[0], found.corpus.problems) == (
         9,
         5,
@@ -211,7 +211,7 @@ def test_limits(folder, monkeypatch):
     )
     monkeypatch.setattr(manifest, "MAX_TRACKS", 2)
     with pytest.raises(UserError, match="over the limit of 2 rows"):
-        manifest.read(folder / "list.csv")
+        manifest.read(folder / "list.csv", Reading())
 
 
 def test_an_unreadable_video_is_left_out(folder):

@@ -15,9 +15,9 @@ from mood_pkg.store import hdf5
 from mood_pkg.store.features import ClipFeatures
 from mood_pkg.training.device import choose
 from mood_pkg.training.loop import Session, fit
-from mood_pkg.training.mood import weigh_inputs
 from mood_pkg.training.probe import ProbeTask
 from mood_pkg.training.runs import delta_labels
+from mood_pkg.training.targets import weigh_inputs
 from tests.helpers import DEFAULTS, signalled
 
 RUN = Run("ResMood", "none", DEFAULTS.clips, DEFAULTS.network, DEFAULTS.training, None, seed=0)
@@ -89,7 +89,7 @@ def test_an_input_that_knows_nothing_is_given_little_weight(stores, index):
     rng = torch.Generator().manual_seed(0)
     truth = torch.nn.functional.one_hot(torch.from_numpy(voice_knows.mood[:96])).float()
     logits = torch.stack([8 * torch.randn(96, 2, generator=rng), truth])
-    face, voice = weigh_inputs(logits, task.target, np.arange(96), 96)
+    face, voice = weigh_inputs(logits, task.target, np.arange(96))
     assert face < 0.3 and voice > 3
     assert (torch.tensordot(torch.stack([face, voice]), logits, 1).argmax(1) == truth[:, 1]).all()
 

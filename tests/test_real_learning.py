@@ -75,6 +75,45 @@ def test_centring_is_named_and_exports_nothing(java, media, tmp_path):
     assert not (study.results / "models").exists()
 
 
+def test_six_emotions_need_only_their_columns_name(java, media, tmp_path):
+    study = Study(tmp_path / "study")
+    mood("init", study.folder, "--corpus", media / "java-sed/emotions.csv", "--label", "emotion")
+    study.write(load(study.folder).model_dump())
+    found = headline(study.set(sweep={"tables": ["models"], "seeds": [0]}).run_here())
+    classes = pd.read_csv(media / "java-sed/emotions.csv").emotion.unique().tolist()
+    assert found["count"] == 192 and found["score"] > 0.62 and found["low"] > found["baseline"]
+    assert load_model(study.results / "models/mood").classes == classes and len(classes) == 6
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_number_is_learnt_unless_it_is_shuffled(java, media, tmp_path, open_page, shuffled):
+    def scored(manifest):
+        rng = np.random.default_rng(0)
+        score = manifest.mood.map({"negative": 20, "neutral": 50, "positive": 80})
+        score += rng.normal(0, 5, len(score))
+        return manifest.assign(score=rng.permutation(score) if shuffled else score)
+
+    study = changed(
+        java,
+        media,
+        tmp_path / "study",
+        scored,
+        data={"label": "score"},
+        sweep={"tables": ["models"]},
+    )
+    found = headline(study.run_here())
+    assert (found["metric"], found["count"], found["baseline"]) == ("ccc", 160, 0)
+    if shuffled:
+        assert found["low"] < 0 < found["high"] and abs(found["score"]) < 0.2
+        return
+    assert found["score"] > 0.7 and found["low"] > 0.4
+    model = load_model(study.results / "models/mood")
+    prediction = model.predict(media / "java-sed/videos/01-01-03_01.mp4")
+    assert 60 < prediction.summary["faces"][0]["mood"] < 95
+    prediction.save(tmp_path)
+    assert "Person 1: score" in open_page(tmp_path / "report.html", 375).inner_text("body")
+
+
 def sound_of(path):
     with av.open(path) as container:
         resampler = av.AudioResampler("s16", "mono", 48000)

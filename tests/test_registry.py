@@ -59,7 +59,7 @@ def test_any_classes_keep_their_names_and_order(tmp_path, monkeypatch, classes):
     (index,) = tmp_path.glob("work/index/*/clips.h5")
     assert Index.load(index).classes == list(classes)
     clips, table = results.predictions(results.runs.index[0]), results.tables["models"]
-    assert list(clips)[4:] == [f"p_{name}" for name in classes]
+    assert list(clips)[4:] == [*(f"p_{name}" for name in classes), "subject"]
     assert [x for x in table if x.startswith("f1_")] == [f"f1_{name}" for name in classes]
     score = f1_score(clips.mood, clips.predicted, average="weighted")
     assert table.weighted_f1[0] == pytest.approx(score) and score > 1 / len(classes) + 0.3
@@ -72,7 +72,7 @@ def test_any_classes_keep_their_names_and_order(tmp_path, monkeypatch, classes):
 
 
 def idle_loss(step):
-    return 0 * step.target.cross_entropy()
+    return 0 * step.target.loss()
 
 
 def test_an_objective_is_one_entry_and_a_run_that_learns_nothing_is_flagged(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -11,6 +11,20 @@ from mood_pkg.errors import exit_on_mistake
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 Study = Annotated[Path, Argument(help="The study's folder.")]
+# What a corpus's tables mean. Each stands for the setting of its name in `data`.
+Label = Annotated[str | None, Option(metavar="COLUMN", help="The column to learn (mood).")]
+Subject = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The column that names the person; video if each shows another."),
+]
+Scale = Annotated[
+    tuple[float, float] | None, Option(metavar="LOW HIGH", help="The ends of the ratings' scale.")
+]
+Rate = Annotated[float | None, Option(metavar="RATE", help="Of ratings that have no times.")]
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 @app.callback()
@@ -33,11 +47,16 @@ def init(
     corpus: Annotated[
         Path | None, Option(help="A corpus or a manifest, to choose the settings for.")
     ] = None,
+    label: Label = None,
+    subject: Subject = None,
+    scale: Scale = None,
+    ratings_per_second: Rate = None,
 ) -> None:
     """Start a study folder, with editable profiles."""
     from mood_pkg.cli.study import start_study
 
-    start_study(folder, preset, corpus)
+    data = _given(label=label, subject=subject, scale=scale, ratings_per_second=ratings_per_second)
+    start_study(folder, preset, corpus, data)
     if corpus:
         print(
             f"{folder / 'config.yaml'} gives each choice and its reason. In that folder: mood run"
@@ -70,12 +89,17 @@ def inspect(
         Option("--deep/--quick", help="Decode everything and search for faces (small corpora)."),
     ] = None,
     estimate: Annotated[bool, Option("--estimate", help="Measure a study's device hours.")] = False,
+    label: Label = None,
+    subject: Subject = None,
+    scale: Scale = None,
+    ratings_per_second: Rate = None,
 ) -> None:
     """Show what a study would get from a corpus, and all that is wrong with it."""
     from mood_pkg.cli.inspect import Options, inspect_path
 
-    clips = {name: value for name, value in {"t": t, "n": n, "s": s}.items() if value}
-    raise typer.Exit(inspect_path(path, clips, Options(csv, sheet, deep, estimate)))
+    data = _given(label=label, subject=subject, scale=scale, ratings_per_second=ratings_per_second)
+    overrides = {"clips": _given(t=t, n=n, s=s), "data": data}
+    raise typer.Exit(inspect_path(path, overrides, Options(csv, sheet, deep, estimate)))
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

@@ -6,6 +6,7 @@ import tempfile
 from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from rich.filesize import decimal
@@ -20,12 +21,12 @@ from mood_pkg.corpora.layout import fold
 from mood_pkg.corpora.read import UnknownLayout, read_corpus
 from mood_pkg.corpora.timed import timed_dimension
 from mood_pkg.corpora.tracks import TICK, Track
-from mood_pkg.errors import InputError, Problem, Severity, UserError
+from mood_pkg.errors import STOPS_A_STUDY, InputError, Problem, Severity, UserError, folded
 from mood_pkg.experiments.mood_study import MoodStudy
 from mood_pkg.experiments.study import read_study
-from mood_pkg.experiments.survey import Survey, survey
+from mood_pkg.experiments.survey import Survey, balance_columns, survey
 from mood_pkg.experiments.valence_study import ValenceStudy, read_valence_study
-from mood_pkg.labels.index import take_stored
+from mood_pkg.labels.index import SPLITS, take_stored
 from mood_pkg.media.detector import model_file
 from mood_pkg.media.images import write_sheet
 from mood_pkg.models.registry import backbone_of, learns_from_pixels
@@ -53,21 +54,29 @@ def _ingest(
     """Read these tracks as a study would, and give a few crops of each."""
     model = model_file() if any(x.source and x.source.kind == "video" for x in tracks) else None
     rows = []
+    by_path: dict[Path, list[Track]] = {}
+    for track in tracks:
+        by_path.setdefault(track.path, []).append(track)
     with tempfile.TemporaryDirectory() as scratch:
         shard = Path(scratch) / "shard.h5"
-        for track in with_progress(
-            tracks, "Looking at faces", console=err, transient=True, disable=not err.is_terminal
+        for parts in with_progress(
+            by_path.values(),
+            "Looking at faces",
+            console=err,
+            transient=True,
+            disable=not err.is_terminal,
         ):
-            assert track.source
-            write_shard(shard, [track.source], size, template, model)
-            stored = open_shards([shard])[track.name]
-            found.corpus.problems += stored.problems(track.name, track.source_frames)
-            take_stored(
-                track, replace(stored, frames=stored.frames.copy(), times=stored.times.copy())
-            )
-            rows.append(
-                (track.name, list(stored.pixels[spread(len(stored.frames), _SHEET_COLUMNS)]))
-            )
+            write_shard(shard, [x.source for x in parts if x.source], size, template, model)
+            by_name = open_shards([shard])
+            for track in parts:
+                stored = by_name[track.name]
+                found.corpus.problems += stored.problems(track.name, track.source_frames)
+                take_stored(
+                    track, replace(stored, frames=stored.frames.copy(), times=stored.times.copy())
+                )
+                rows.append(
+                    (track.name, list(stored.pixels[spread(len(stored.frames), _SHEET_COLUMNS)]))
+                )
     found.forget_counts()
     return rows
 
@@ -100,30 +109,49 @@ def _print_csv(found: Survey, clips: Clips) -> None:
     rows = []
     for listed in found.corpus.tracks:
         track, count = used.get(listed.name, (listed, 0))
-        split = "test" if sides.get(fold(track.subject), track.split) == "test" else "train"
-        mood = "" if track.mood is None else found.corpus.classes[track.mood]
-        rows.append([track.name, track.subject, split, track.frames, mood, count])
+        side = track.split if listed.name in used else sides.get(fold(track.subject), track.split)
+        # Validation subjects that are drawn for a study count as training ones.
+        split = side if side == "test" or found.split.kind else "train"
+        rows.append(
+            [
+                track.name,
+                track.subject,
+                split,
+                track.frames,
+                found.corpus.written(track.mood),
+                count,
+            ]
+        )
     sys.stdout.write(to_csv(["track", "subject", "split", "frames", "mood", "clips"], rows))
 
 
 def _print_survey(found: Survey, config: Config, settings: list[Clips]) -> None:
     corpus, tracks = found.corpus, found.tracks
     frames = sum(x.source_frames if x.faces is None else len(x.faces) for x in tracks)
-    print(f"{corpus.title}: {len(tracks):,} of {len(corpus.tracks):,} tracks are usable.")
+    used = np.count_nonzero(found.counts(config.clips))
+    print(
+        f"{corpus.title}: {used:,} of {len(corpus.tracks):,} tracks are usable "
+        f"at {config.clips.name}."
+    )
+    if unused := [x for x in corpus.unused_columns if x != config.data.split_by_time]:
+        print(f"Columns that are kept, but not used: {', '.join(unused)}.")
     print(
         f"The store needs {decimal(frames * 3 * config.data.size**2)}: {frames:,} frames at "
         f"{config.data.size} px."
     )
-    print(
-        f"\nClips of each mood at {config.clips.name}{', in fold 0' if config.data.folds else ''}:"
+    what = f"Clips of each {corpus.label}" if corpus.classes else f"{corpus.label}, a number,"
+    print(f"\n{what} at {config.clips.name}{', in fold 0' if config.data.folds else ''}:")
+    print_table(
+        ["split", "subjects", "tracks", *balance_columns(corpus.classes)],
+        found.balance(config.clips),
     )
-    print_table(["split", "subjects", "tracks", *corpus.classes], found.balance(config.clips))
     rates = [config.data.fps] if config.data.fps else [x.fps for x in tracks if x.fps]
     rows = []
     for clips in settings:
         ends = [f"{clips.t / pick(rates):.1f}" for pick in (max, min)] if rates else ["unknown"]
         ends = ["whole"] if clips.whole else ends
-        by_split = [sum(row[3:]) for row in found.balance(clips)]  # type: ignore[arg-type]
+        counts, sides = found.counts(clips), np.array([track.split for track in tracks])
+        by_split = [int(counts[sides == split].sum()) for split in SPLITS]
         rows.append([clips.name, " to ".join(dict.fromkeys(ends)), *by_split])
     print_table(["setting", "seconds", "train", "validation", "test"], rows)
     for caveat in corpus.caveats:
@@ -166,14 +194,14 @@ def _print_study(study: MoodStudy, folder: Path, estimate: bool) -> None:
 def _print_problems(problems: list[Problem], fatal: set[Severity]) -> int:
     sys.stdout.flush()
     for severity in Severity:
-        alike = [problem for problem in dict.fromkeys(problems) if problem.severity is severity]
+        alike = folded(problem for problem in problems if problem.severity is severity)
         listed = alike if severity in fatal else alike[:_LISTED]
         for problem in listed:
-            warning = "warning: " if severity is Severity.TOO_FEW and severity not in fatal else ""
+            warning = "warning: " if severity in STOPS_A_STUDY and severity not in fatal else ""
             print(f"{warning}{problem}", file=sys.stderr)
         if len(alike) > len(listed):
             print(
-                f"{severity.value}: {len(alike):,} in all; a study lists each in results/data.",
+                f"{severity.value}: and more; a study lists each in results/data.",
                 file=sys.stderr,
             )
     return int(any(problem.severity in fatal for problem in problems))
@@ -220,6 +248,8 @@ def _print_recordings(study: ValenceStudy, csv: bool) -> None:
         sys.stdout.write(to_csv(header, rows))
         return
     print(f"{corpus.title}: {len(tracks)} recordings for the valence study.")
+    if corpus.unused_columns:
+        print(f"Columns that are not used: {', '.join(corpus.unused_columns)}.")
     print_table(header, rows)
     print(*corpus.caveats, sep="\n")
 
@@ -256,23 +286,22 @@ def _inspect_corpus(path: Path, config: Config, options: Options) -> list[Proble
     if config.clips.n > config.clips.t:
         raise UserError(f"-n {config.clips.n} frames do not fit in -t {config.clips.t}. Lower n.")
     if dimension := timed_dimension(path):
-        study = read_valence_study(load(None, {"valence": {"dimension": dimension}}), path)
+        valence = config.valence.model_copy(update={"dimension": dimension})
+        study = read_valence_study(config.model_copy(update={"valence": valence}), path)
         _print_recordings(study, options.csv)
         return study.corpus.problems
     try:
-        found = survey(read_corpus(path), config.data)
+        found = survey(read_corpus(path, config.data.reading), config.data)
     except UnknownLayout as unknown:
         return _inspect_faces(path, options, unknown)
     return _inspect_tracks(found, config, [config.clips], options)
 
 
-def inspect_path(path: Path, clips: dict[str, int], options: Options) -> int:
+def inspect_path(path: Path, overrides: dict[str, Any], options: Options) -> int:
     """Print the findings, and give the exit status."""
     if path.name == "config.yaml":
         path = path.parent
     if (path / "config.yaml").is_file():
-        problems = _inspect_study(path, load(path, {"clips": clips}), options)
-        return _print_problems(problems, {Severity.WRONG, Severity.TOO_FEW})
-    return _print_problems(
-        _inspect_corpus(path, load(None, {"clips": clips}), options), {Severity.WRONG}
-    )
+        problems = _inspect_study(path, load(path, overrides), options)
+        return _print_problems(problems, set(STOPS_A_STUDY))
+    return _print_problems(_inspect_corpus(path, load(None, overrides), options), {Severity.WRONG})

@@ -58,7 +58,7 @@ def _run_files(model: Model, videos: list[Path], out: Path) -> int:
                 continue
             dimension = model.about.get("dimension")
             answers = [
-                str(face.get(dimension or "mood") or face.get("why", 0))
+                str(face.get("why") or face[dimension or "mood"])
                 for face in prediction.summary["faces"]
             ]
             print(f"{count}: {out / name}: {'; '.join(answers) or 'no face was found'}")

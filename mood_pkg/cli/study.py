@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from rich.filesize import decimal
 from rich.progress import Progress, TimeElapsedColumn
@@ -20,7 +21,9 @@ from mood_pkg.engine.paths import WORK
 from mood_pkg.errors import UserError
 
 
-def start_study(folder: Path, preset: str, corpus: Path | None = None) -> None:
+def start_study(
+    folder: Path, preset: str, corpus: Path | None = None, data: dict[str, Any] | None = None
+) -> None:
     known = {path.stem: path for path in PRESETS.glob("*.yaml")}
     if preset not in known:
         raise UserError(f"there is no preset {preset!r}. Choose from {', '.join(sorted(known))}.")
@@ -32,7 +35,9 @@ def start_study(folder: Path, preset: str, corpus: Path | None = None) -> None:
 
         if preset != "default":
             raise UserError("--corpus chooses the settings itself. Leave --preset out.")
-        text = config_for(corpus)
+        text = config_for(corpus, data or {})
+    elif data:
+        raise UserError(f"--{min(data).replace('_', '-')} says how to read a corpus. Add --corpus.")
     for profile in (WORKFLOW / "profiles").glob("*/config.yaml"):
         if not (target := folder / profile.relative_to(WORKFLOW)).exists():
             files.copy(profile, target)

@@ -70,6 +70,8 @@ def _tidy(value: Any, key: Key = ()) -> Any:
     if isinstance(value, list | tuple):
         return [_tidy(item, (*key, "")) for item in value]
     text = str(value).strip()
+    if key == ("data", "classes", ""):  # "None" may be a class
+        return text
     if text.casefold() in ("", "null", "~", "none"):
         return None
     setting = ".".join(filter(None, key)).rpartition(".")[2]

@@ -27,11 +27,13 @@ from pydantic import (
 from mood_pkg.config.settings import (
     CROP_SIZE,
     EMOFAN_SIZE,
+    MAX_CLASSES,
     RUN_SECTIONS,
     Clips,
     Distillation,
     Network,
     Precision,
+    Reading,
     SiameseRecipe,
     StreamCnn,
     Template,
@@ -86,6 +88,13 @@ class Section(BaseModel):
 class Data(Section):
     corpus: StudyPath | None
     tracks: StudyPath | None
+    label: str
+    classes: tuple[Annotated[str, Field(min_length=1)], ...] = Field(max_length=MAX_CLASSES)
+    cuts: tuple[float, ...] = Field(max_length=MAX_CLASSES - 1)
+    scale: tuple[float, float] | None
+    ratings_per_second: float | None = Field(gt=0, le=10_000)
+    subject: str
+    split_by_time: str | None
     fps: float | None = Field(gt=0, le=1000)
     size: int = Field(ge=16, le=512)
     template: Template
@@ -101,6 +110,27 @@ class Data(Section):
         if len(set(template)) < len(template):
             raise ValueError("must hold five different points.")
         return template
+
+    @field_validator("cuts", "scale")
+    @classmethod
+    def _check_rising(cls, values: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if values and list(values) != sorted(set(values)):
+            raise ValueError("must rise from each number to the next.")
+        return values
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        if len({name.casefold() for name in self.classes}) < len(self.classes):
+            raise Conflict("classes", "names a class twice.")
+        if self.cuts and self.classes and len(self.classes) != len(self.cuts) + 1:
+            raise Conflict("classes", f"must name the {len(self.cuts) + 1} classes of data.cuts.")
+        if self.split_by_time and self.folds:
+            raise Conflict("split_by_time", "is given beside data.folds. Keep one.")
+        return self
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**{x.name: getattr(self, x.name) for x in dataclasses.fields(Reading)})
 
 
 class Siamese(Section):

@@ -8,6 +8,7 @@ to change what users get, edit `config.yaml`.
 """
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 Precision = Literal["auto", "fp32", "bf16"]
@@ -17,6 +18,7 @@ Template = tuple[Point, Point, Point, Point, Point]
 
 CROP_SIZE = 112  # the side of Aff-Wild2's crops, and the unit of a template
 EMOFAN_SIZE = 256
+MAX_CLASSES = 100
 DEPTHS = 4  # the most layers of a frozen backbone that give features
 # The 3D ResNets: the blocks in each stage, and whether they are bottlenecks.
 BACKBONES = {
@@ -35,6 +37,20 @@ _PAPER_N = 5
 def _range(**bounds: float) -> Any:
     """A required field with bounds, which pydantic reads from its metadata."""
     return field(metadata=bounds)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The settings of `data` that say what a corpus's tables mean."""
+
+    tracks: Path | None = None
+    label: str = "mood"
+    classes: tuple[str, ...] = ()
+    cuts: tuple[float, ...] = ()
+    scale: tuple[float, float] | None = None
+    ratings_per_second: float | None = None
+    subject: str = "subject"
+    split_by_time: str | None = None
 
 
 @dataclass(frozen=True)

@@ -68,8 +68,7 @@ def read(root: Path, found: list[Path]) -> Corpus:
         track = Track(name, folder, str(path), subject=video, recording=recording, split=split)
         corpus.tracks.append(track)
         try:
-            ratings = read_ratings(path)
-            track.valence, track.blank_rows = ratings.values, ratings.blank_rows
+            track.ratings = [read_ratings(path, scale=(-1, 1))]
             _add_expressions(corpus, track, expressions.get(name, []))
         except InputError as error:
             corpus.problems.append(error.problem)
@@ -118,7 +117,7 @@ def _add_expressions(corpus: Corpus, track: Track, paths: list[Path]) -> None:
     first, *others = map(read_expressions, paths)
     if any(other.tolist() != first.tolist() for other in others):
         raise InputError(paths[0], f"differs from {paths[1]}. Keep one of the two.")
-    if abs(len(first) - track.frames) > 3:
-        what = f"has {len(first)} rows beside {track.frames} ratings; row k is read as frame k."
+    if abs(len(first) - (rows := track.ratings[0].values.shape[1])) > 3:
+        what = f"has {len(first)} rows beside {rows} ratings; row k is read as frame k."
         corpus.report(Severity.NOTE, paths[0], what)
     track.expressions = first

@@ -23,7 +23,8 @@ def _fingerprint(source: Source) -> str:
 def add_fingerprints(tracks: list[Track], cache: digests.DigestCache) -> None:
     """Give each track's source its fingerprint. Only sources with a new stamp are read."""
     sourced = [(track, track.source) for track in tracks if track.source]
-    unknown = [pair for pair in sourced if not cache.get(pair[1].path, pair[1].stamp)]
+    by_path = {source.path: (track, source) for track, source in sourced}  # segments share a file
+    unknown = [pair for pair in by_path.values() if not cache.get(pair[1].path, pair[1].stamp)]
     workers = 1
     if sum(track.source_frames for track, _ in unknown) > _MANY_FRAMES:
         print(f"Reading {len(unknown):,} new or touched tracks once.", file=sys.stderr)

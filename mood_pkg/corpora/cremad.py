@@ -1,4 +1,4 @@
-"""CREMA-D as downloaded: acted emotion, read as mood."""
+"""CREMA-D as downloaded: acted emotion, as its six classes or read as mood."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,20 @@ from mood_pkg.corpora.tracks import MOODS, Corpus, Track
 from mood_pkg.errors import Severity
 
 _NAME = re.compile(r"(\d{4})_[A-Z]{3}_(ANG|DIS|FEA|HAP|NEU|SAD)_\w+", re.IGNORECASE)
-_MOODS = {"HAP": "positive", "NEU": "neutral"}
+_EMOTIONS = {
+    "ANG": "anger", "DIS": "disgust", "FEA": "fear", "HAP": "happy", "NEU": "neutral", "SAD": "sad",
+}  # fmt: skip
+_MOODS = {"happy": "positive", "neutral": "neutral"}
+_BAD_FILES = {
+    "1064_IEO_DIS_MD": "holds a minute of several emotions.",
+    **dict.fromkeys(
+        ("1064_TIE_SAD_XX", "1076_MTI_NEU_XX", "1076_MTI_SAD_XX"), "is known to be broken."
+    ),
+}
+AS_MOOD = (
+    "CREMA-D shows acted emotion, not mood: happy is read as positive, neutral as neutral and the "
+    "other four as negative."
+)
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -22,14 +35,15 @@ def recognises(found: list[Path]) -> bool:
 
 def read(root: Path, found: list[Path]) -> Corpus:
     corpus = Corpus("CREMA-D", root, subjects_named=True)
-    corpus.caveats.append(
-        "CREMA-D shows acted emotion, not mood: happy is read as positive, neutral as neutral "
-        "and the other four as negative."
-    )
+    corpus.caveats.append(AS_MOOD)
     for path in (x for folder in _video_folders(found) for x in files(folder, {".flv", ".mp4"})):
-        if match := _NAME.fullmatch(path.stem):
-            mood = MOODS.index(_MOODS.get(match[2].upper(), "negative"))
+        if flaw := _BAD_FILES.get(path.stem.upper()):
+            corpus.report(Severity.LEFT_OUT, path.stem, flaw)
+        elif match := _NAME.fullmatch(path.stem):
+            emotion = _EMOTIONS[match[2].upper()]
+            mood = MOODS.index(_MOODS.get(emotion, "negative"))
             track = Track(path.stem, path, str(path), match[1], recording=path.stem, mood=mood)
+            track.columns["emotion"] = emotion
             corpus.tracks.append(track)
         else:
             what = "is not named <actor>_<sentence>_<emotion>_<level>."

@@ -1,38 +1,37 @@
-"""A CSV of the user's own videos, and the CSV that adds subjects or rates to any corpus."""
+"""A table of the user's own videos, and the table that adds subjects or rates to any corpus."""
 
+import glob
+import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
-from mood_pkg.corpora.layout import Locator, fold, plain
+from mood_pkg.config.settings import Reading
+from mood_pkg.corpora import elan, layout
+from mood_pkg.corpora.labelling import assign_labels
+from mood_pkg.corpora.layout import Locator, fold
 from mood_pkg.corpora.ratings import read_ratings
-from mood_pkg.corpora.tracks import MOODS, Corpus, Track
+from mood_pkg.corpora.tracks import MOODS, Corpus, Segment, Track
 from mood_pkg.errors import InputError, Severity
-from mood_pkg.text import Sheet, number, read_sheet
+from mood_pkg.text import Sheet, number, read_sheet, seconds
 
 MAX_TRACKS = 200_000
-_COLUMNS = ("video", "mood", "valence", "track", "subject", "split", "fps", "arousal", "audio")
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-# Ignoring such a column as an extra one would let a person into both splits unnoticed.
-_LIKE_SUBJECT = re.compile(
-    r"(subj|subject|participant|person|speaker|actor|patient)s?(id|name|no|number|code)?"
-)
-_LIKE_SPLIT = {*_SPLITS, "val", "validation", "dev"}
-
-
-def _mood(cell: str, where: str) -> int:
-    if cell.casefold() in MOODS:
-        return MOODS.index(cell.casefold())
-    with suppress(ValueError):
-        if (value := number(cell)) in (-1, 0, 1):
-            return int(value) + 1
-    raise InputError(
-        where, f"mood is {cell!r}. Write positive, neutral or negative, or 1, 0 or -1."
-    )
+_STARTS, _ENDS = ("start", *elan.BEGIN), ("end", *elan.END)
+_SHARED_COLUMNS = "video", "track", "split", *_STARTS, *_ENDS
+_COLUMNS = *_SHARED_COLUMNS, "mood", "valence", "arousal", "subject", "fps", "audio", "segments"
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "val", "valid", "dev", "devel", "development"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# Ignoring such a column would give the whole video the label of a part.
+_LIKE_START = re.compile(r"(start|begin|onset)(time)?(s|sec|seconds|ms|frame)?")
+_RATING_SUFFIXES = {".csv", ".txt", ".tsv", ".xlsx", ".annotation~"}
 
 
 def _fps(cell: str, where: str) -> float:
@@ -42,19 +41,20 @@ def _fps(cell: str, where: str) -> float:
     raise InputError(where, f"fps is {cell!r}. Write a number of frames a second, such as 29.97.")
 
 
-def _sheet(path: Path, key: str) -> Sheet:
-    sheet = read_sheet(path, key, _COLUMNS)
+def open_sheet(path: Path, key: str, reading: Reading) -> Sheet:
+    named = reading.label, reading.subject, *filter(None, [reading.split_by_time])
+    sheet = read_sheet(path, key, (*_COLUMNS, *named))
     if sum(1 for line in sheet.body if line.strip(",;\t \n")) > MAX_TRACKS:
         raise InputError(path, f"is over the limit of {MAX_TRACKS:,} rows. Split the corpus.")
-    extra = [name for name in sheet.columns if name not in _COLUMNS]
-    meant = {x: "subject" for x in extra if _LIKE_SUBJECT.fullmatch(plain(x))}
-    if extra and key == "video" and "split" not in sheet.columns:
+    extra = [name for name in sheet.columns if name not in (*_COLUMNS, *named)]
+    meant = {}
+    if extra and key == "video":
         rows = [row for _, row in sheet.records()]
-        meant |= {
-            x: "split"
-            for x in extra
-            if rows and all(row[x].casefold() in _LIKE_SPLIT for row in rows)
-        }
+        for name in extra:
+            if rows and all(row[name].casefold() in _SPLITS for row in rows):
+                meant[name] = "split"
+            elif _LIKE_START.fullmatch(layout.plain(name)):
+                meant[name] = "start"
     for name, proper in meant.items():
         if proper not in sheet.columns:
             what = f"column {name!r} would be ignored. Name it {proper!r}, or remove it."
@@ -74,43 +74,58 @@ class Row:
     def wrong(self, what: str) -> None:
         self.corpus.report(Severity.WRONG, self.where, what)
 
+    def _missing(self, column: str, text: str) -> None:
+        self.wrong(f"{column} {text!r} is not there. Give its path from the manifest's folder.")
+
     def file(self, column: str) -> Path | None:
         text = self.cells.get(column)
         path = self.locate(text) if text else None
         if text and path is None:
-            self.wrong(f"{column} {text!r} is not there. Give its path from the manifest's folder.")
+            self._missing(column, text)
         return path
 
+    def rating_files(self, column: str) -> list[Path]:
+        """One file; or one for each rater, as a folder, a pattern with `*`, or a list."""
+        text, found = self.cells.get(column, ""), []
+        base = self.corpus.root.parent
+        for part in [text] if text and self.locate(text) else re.split(r"\s*[;|]\s*", text):
+            if path := part and self.locate(part):
+                own = list(layout.files(path, _RATING_SUFFIXES)) if path.is_dir() else [path]
+            else:
+                pattern = glob.escape(part.replace("\\", "/")).replace("[*]", "*")
+                own = [base / name for name in sorted(glob.glob(pattern, root_dir=base))]
+            if part and not own:
+                self._missing(column, part)
+            found += own
+        return list(dict.fromkeys(found))
 
-def _mood_labels(row: Row, track: Track) -> None:
+
+def _segment(start: str, end: str, where: str) -> Segment | None:
+    if not start and not end:
+        return None
+    try:
+        segment = seconds(start) if start else 0, seconds(end) if end else math.inf
+    except ValueError as cell:
+        what = f"{str(cell)!r} is no time. Write start and end as seconds, or as h:mm:ss."
+        raise InputError(where, what) from None
+    if segment[0] >= segment[1]:
+        raise InputError(where, f"ends at {end!r}, which is not after its start. Mend the times.")
+    return segment
+
+
+def _track(row: Row, reading: Reading) -> Track | None:
     cells = row.cells
-    if not cells.get("mood") and not cells.get("valence"):
-        row.wrong("has neither a mood nor a valence file. Give one, or remove the row.")
-    if path := row.file("valence"):
-        ratings = read_ratings(path)
-        track.valence, track.blank_rows = ratings.values, ratings.blank_rows
-        track.rating_seconds, track.ratings_gap = ratings.seconds, ratings.has_gap
-    track.mood = _mood(cells["mood"], row.where) if cells.get("mood") else None
-    track.fps = _fps(cells["fps"], row.where) if cells.get("fps") else None
-
-
-def _track(row: Row, label: Callable[[Row, Track], None]) -> Track | None:
-    cells = row.cells
-    for column in ("video", "subject", "split"):
+    for column in dict.fromkeys(("video", reading.subject, "split")):
         if cells.get(column) == "":
             row.wrong(f"{column} is empty. Fill it in every row.")
     path = row.file("video")
-    track = Track(cells.get("track", ""), path or Path(), row.where, cells.get("subject", ""), "")
+    subject = "" if reading.subject == "video" else cells.get(reading.subject, "")
+    track = Track(cells.get("track", ""), path or Path(), row.where, subject, "")
+    track.columns = {name: cells[name] for name in cells if name in row.corpus.unused_columns}
     if split := cells.get("split"):
         track.split = _SPLITS.get(split.casefold())
         if track.split is None:
-            row.wrong(
-                f"split is {split!r}. Write train or test; validation subjects are drawn for you."
-            )
-    try:
-        label(row, track)
-    except InputError as error:
-        row.corpus.problems.append(error.problem)
+            row.wrong(f"split is {split!r}. Write train, validation (or dev) or test.")
     return track if path else None
 
 
@@ -124,43 +139,147 @@ def name_by_stem(paths: list[Path], base: Path) -> list[str]:
     ]
 
 
-def read(
-    path: Path,
-    columns: tuple[str, ...] = ("mood", "valence"),
-    label: Callable[[Row, Track], None] = _mood_labels,
+def _name_tracks(corpus: Corpus) -> None:
+    by_video: dict[Path, list[Track]] = {}
+    for track in corpus.tracks:
+        by_video.setdefault(track.path.resolve(), []).append(track)
+    unnamed = [own for own in by_video.values() if own[0].segment or not own[0].name]
+    stems = name_by_stem([own[0].path for own in unnamed], corpus.root.parent)
+    stem_of = {own[0].path: stem for own, stem in zip(unnamed, stems, strict=True)}
+    for own in by_video.values():
+        video = stem_of.get(own[0].path, own[0].name)
+        listed: dict[Segment | None, Track] = {}
+        for track in own:
+            if (first := listed.setdefault(track.segment, track)) is not track:
+                same = "segment" if track.segment else "video"
+                what = (
+                    f"lists the same {same} as {first.where}: a duplicate. Remove one of the rows."
+                )
+                corpus.report(Severity.WRONG, track.where, what)
+            span = "@{:.10g}-{:.10g}".format(*track.segment) if track.segment else ""
+            track.name = track.name or video + span.replace("inf", "end")
+            track.path, track.recording, track.subject = own[0].path, video, track.subject or video
+
+
+def _check_subjects(corpus: Corpus, sheet: Sheet, reading: Reading) -> None:
+    if reading.subject not in (*sheet.columns, "subject") and not reading.tracks:
+        what = f"has no column {reading.subject!r}, which data.subject names."
+        raise InputError(sheet.place(sheet.header_line), what)
+    corpus.subjects_named = reading.subject in sheet.columns and reading.subject != "video"
+
+
+def require_subjects(corpus: Corpus, reading: Reading) -> None:
+    """For a manifest, once any table of `data.tracks` has been read too."""
+    if not corpus.subjects_named and reading.subject != "video":
+        others = f" It has {', '.join(corpus.unused_columns)}." if corpus.unused_columns else ""
+        what = (
+            f"has no column 'subject', so a person could be both trained and tested on.{others} "
+            "Set `data.subject: COLUMN`, or `data.subject: video` if every video shows a different "
+            "person (with `mood init`, --subject)."
+        )
+        corpus.report(Severity.UNCLEAR, corpus.root, what)
+
+
+def read_rows(
+    sheet: Sheet,
+    reading: Reading,
+    used: tuple[str, ...],
+    tracks_of: Callable[[Row, Track], Iterator[Track]],
 ) -> Corpus:
-    """`label` gives a track its labels, from one of the `columns`."""
-    sheet = _sheet(path, "video")
-    if not set(columns) & set(sheet.columns):
-        wanted = " or ".join(map(repr, columns))
-        raise InputError(sheet.place(sheet.header_line), f"add a column {wanted}.")
-    corpus = Corpus("own recordings", path, subjects_named="subject" in sheet.columns)
-    locate = Locator(path.parent)
+    """`tracks_of` completes a row's track from the `used` columns, or divides it into several."""
+    corpus, locate = Corpus("own recordings", sheet.path), Locator(sheet.path.parent)
+    _check_subjects(corpus, sheet, reading)
+    known = "", *_SHARED_COLUMNS, *used, reading.subject
+    corpus.unused_columns = [name for name in sheet.columns if name not in known]
     try:
-        for line, row in sheet.records():
-            if track := _track(Row(row, sheet.place(line), locate, corpus), label):
-                corpus.tracks.append(track)
+        for line, cells in sheet.records():
+            row = Row(cells, sheet.place(line), locate, corpus)
+            try:
+                if track := _track(row, reading):
+                    start, end = (
+                        next(filter(None, map(cells.get, x)), "") for x in (_STARTS, _ENDS)
+                    )
+                    track.segment = _segment(start, end, row.where)
+                    corpus.tracks += tracks_of(row, track)
+            except InputError as error:
+                corpus.problems.append(error.problem)
+            if len(corpus.tracks) > MAX_TRACKS:
+                raise InputError(sheet.path, f"is over the limit of {MAX_TRACKS:,} segments.")
     except InputError as error:
         corpus.problems.append(error.problem)
-    unnamed = [track for track in corpus.tracks if not track.name]
-    for track, name in zip(
-        unnamed, name_by_stem([x.path for x in unnamed], path.parent), strict=True
-    ):
-        track.name = name
-    listed: dict[Path, Track] = {}
-    for track in corpus.tracks:
-        track.recording, track.subject = track.name, track.subject or track.name
-        if (first := listed.setdefault(track.path.resolve(), track)) is not track:
-            what = f"lists the same video as {first.where}: a duplicate. Remove one of the rows."
-            corpus.report(Severity.WRONG, track.where, what)
+    _name_tracks(corpus)
     return corpus
 
 
-def annotate(corpus: Corpus, path: Path) -> None:
+def holds_numbers(sheet: Sheet, column: str) -> bool:
+    """Whether most of its cells are numbers, and so not the names of rating files."""
+    cells = [row[column] for _, row in sheet.records() if row.get(column)]
+    return 2 * sum(bool(re.fullmatch(r"[-+−]?[\d.,]+(e-?\d+)?", x, re.I)) for x in cells) > len(
+        cells
+    )
+
+
+def _label_column(sheet: Sheet, label: str) -> tuple[str, bool]:
+    """The column of labels, which need not be there; and whether `valence` names rating files."""
+    is_rated = "valence" in sheet.columns and not holds_numbers(sheet, "valence")
+    if label == "valence" and is_rated:
+        return "mood", True
+    if label in sheet.columns or "segments" in sheet.columns:
+        return label, is_rated and label == "mood"
+    if label == "mood" and "valence" in sheet.columns:
+        return "mood" if is_rated else "valence", is_rated
+    others = ", ".join(name for name in sheet.columns if name and name not in _COLUMNS)
+    wanted = "'mood' or 'valence'" if label == "mood" else repr(label)
+    what = (
+        f"add a column {wanted}, or name the one to learn in `data.label` (with `mood init` or "
+        f"`mood inspect`, --label).{f' It has {others}.' if others else ''}"
+    )
+    raise InputError(sheet.place(sheet.header_line), what)
+
+
+def read(path: Path, reading: Reading) -> Corpus:
+    """For the mood study."""
+    sheet = open_sheet(path, "video", reading)
+    label, is_rated = _label_column(sheet, reading.label)
+    labelled: list[tuple[Track, str]] = []
+    ratings_in = cache(partial(read_ratings, scale=reading.scale))  # segments share their files
+
+    def tracks_of(row: Row, track: Track) -> Iterator[Track]:
+        cells = row.cells
+        track.fps = _fps(cells["fps"], row.where) if cells.get("fps") else None
+        if export := row.file("segments"):
+            for each in elan.read_elan(export, label):
+                segment = _segment(each.start, each.end, each.where)
+                own = replace(track, name="", where=each.where, segment=segment)
+                labelled.append((own, each.label))
+                yield own
+            return
+        yield track  # before its labels, so that the row's other faults are found too
+        for ratings in row.rating_files("valence") if is_rated else ():
+            track.ratings.append(ratings_in(ratings))
+        if cells.get(label) or (label != "mood" and label in cells):
+            labelled.append((track, cells[label]))
+        elif not (is_rated and cells["valence"]) and not cells.get("segments"):
+            row.wrong(f"has neither a {label} nor a valence file. Give one, or remove the row.")
+
+    used = label, "fps", "segments", *(["valence"] if is_rated else [])
+    corpus = read_rows(sheet, reading, used, tracks_of)
+    corpus.label = label
+    assign_labels(corpus, labelled, reading)
+    if is_rated and corpus.classes != MOODS:
+        what = "has rating files, which give the three moods, and other labels besides"
+        raise InputError(path, f"{what}. Remove the column `valence`, or those labels.")
+    return corpus
+
+
+def annotate(corpus: Corpus, path: Path, reading: Reading) -> None:
     """Take subjects and frame rates from the table that `data.tracks` names."""
-    sheet = _sheet(path, "track")
-    if "subject" not in sheet.columns and "fps" not in sheet.columns:
+    sheet = open_sheet(path, "track", reading)
+    subject = reading.subject if reading.subject in sheet.columns else "subject"
+    if subject not in sheet.columns and "fps" not in sheet.columns:
         raise InputError(sheet.place(sheet.header_line), "add a column 'subject' or 'fps'.")
+    others = [name for name in sheet.columns if name not in ("", "track", "fps", subject)]
+    corpus.unused_columns += [name for name in others if name not in corpus.unused_columns]
     rows: dict[str, tuple[int, dict[str, str]]] = {}
     for line, row in sheet.records():
         if rows.setdefault(fold(row["track"]), (line, row))[1] != row:
@@ -168,10 +287,18 @@ def annotate(corpus: Corpus, path: Path) -> None:
             corpus.report(Severity.WRONG, sheet.place(line), what)
     for track in corpus.tracks:
         line, row = rows.get(fold(track.name), (0, {}))
+        track.columns = {name: row[name] for name in others if row} | track.columns
         if row.get("fps"):
             track.fps = _fps(row["fps"], sheet.place(line))
-        if row.get("subject"):
-            track.subject = row["subject"]
-        elif "subject" in sheet.columns:
+        if row.get(subject):
+            track.subject = row[subject]
+        elif subject in sheet.columns:
             corpus.report(Severity.WRONG, path, f"gives track {track.name!r} no subject. Add it.")
-    corpus.subjects_named |= "subject" in sheet.columns
+    if others and subject not in sheet.columns and not corpus.subjects_named:
+        what = (
+            f"has {', '.join(others)}, but no column 'subject'. If one names the person, set "
+            "`data.subject: COLUMN`; if none does, `data.subject: video`."
+        )
+        if reading.subject != "video":
+            corpus.report(Severity.UNCLEAR, path, what)
+    corpus.subjects_named |= subject in sheet.columns

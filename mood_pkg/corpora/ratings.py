@@ -1,26 +1,30 @@
-"""Files with a row for each frame: ratings and expressions."""
+"""The one reader of rating files, for both studies; and Aff-Wild2's files of expressions."""
 
+import csv
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from mood_pkg.corpora.tracks import Ratings
 from mood_pkg.errors import InputError
 from mood_pkg.media.video import MAX_FRAMES
 from mood_pkg.text import Sheet, find_sheet, number, read_lines
 
 UNUSABLE = -5  # Aff-Wild2's mark
-TIME_COLUMNS = ("time", "seconds", "timestamp")
 _STRAY_SHARE, _STRAY_ROWS = 0.1, 3  # more out of range than both is another scale, not a slip
+_SECONDS = "time", "seconds", "second", "timestamp", "time (s)", "time_s"
+_MILLISECONDS = "time (ms)", "time_ms", "ms", "milliseconds"
+_CLOCKS = "frame", *_SECONDS, *_MILLISECONDS
+_PLAIN_NAMES = "value", "rating", "score"
+_DIMENSIONS = "valence", "arousal", "dominance", "liking"
+# Beside raters, these would be averaged in as one more.
+_NO_RATER = re.compile(r"(segment|subject|video|clip|trial)([ _]?id)?|confidence|button|index|id")
+_SUMMARY = re.compile(r"(^|[ _.-])(mean|average|avg|median|sd|std|gold|ewe)($|[ _.-])")
+_MAX_RATERS = 1000
 
-
-@dataclass(frozen=True)
-class Ratings:
-    values: np.ndarray  # float64, as 0.3 in float32 exceeds 0.3; NaN where there is no valid one
-    blank_rows: int
-    seconds: float | None
-    has_gap: bool = False
+Scale = tuple[float, float]
 
 
 def numbers(sheet: Sheet, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -50,57 +54,127 @@ def numbers(sheet: Sheet, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     return table[:, 0].astype(int), table[:, 1:]
 
 
-def _bare_column(path: Path, lines: list[str], name: str) -> Sheet:
-    """A file without a header must hold one number a line."""
+def _headerless(path: Path, lines: list[str], name: str) -> Sheet:
+    """One number a line, or as NOVA writes them, `score;confidence`."""
     filled = [line.strip() for line in lines if line.strip()]
+    refusal = InputError(path, f"has no header with a column {name!r}. Add one above the rows.")
+    if filled and re.fullmatch(r"-?\d+[.,]\d+;[01][.,]\d+", filled[0]):
+        sheet = Sheet(path, [name, "confidence"], 0, ";", lines)
+        score, confidence = numbers(sheet, sheet.columns)[1].T
+        # It could as well be times beside ratings, or two dimensions.
+        if (np.diff(score) > 0).all() or (confidence < 0).any() or (confidence > 1).any():
+            raise refusal
+        return sheet
     commas = [line for line in filled if "," in line]
     # "0,25" is one number, but a file of only "0,1" and "1,0" could as well be two columns.
     one_number = not commas or any(re.fullmatch(r".?0,\d\d+", line) for line in commas)
     if filled and not (one_number and re.fullmatch(r"\W?\d*[.,]?\d+(e.?\d+)?", filled[0], re.I)):
-        raise InputError(path, f"has no header with a column {name!r}. Add one above the rows.")
+        raise refusal
     return Sheet(path, [name], 0, ";", lines)
 
 
-def check_scale(sheet: Sheet, lines: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The values with NaN for those outside [-1, 1], unless so many are that the scale differs."""
-    given = ~np.isnan(values) & (values != UNUSABLE)
-    stray = given & (np.abs(values) > 1)
-    if stray.sum() >= _STRAY_ROWS and stray.sum() > _STRAY_SHARE * given.sum():
+def _find_table(path: Path, text: list[str], dimension: str) -> Sheet:
+    known = dimension, *_DIMENSIONS, *_CLOCKS, *_PLAIN_NAMES
+    found = filter(None, (find_sheet(path, text, x, known) for x in (dimension, *_CLOCKS)))
+    # Lines above the header may name the dimension too, as CARMA's labels of its scale do.
+    sheet = max(found, key=lambda x: len(set(x.columns) & set(known)), default=None)
+    if sheet is None:
+        return _headerless(path, text, dimension)
+    # CARMA and DARMA rule their header off with a row of percent signs.
+    return replace(sheet, body=["\n" if "%%%" in x else x for x in sheet.body[:3]] + sheet.body[3:])
+
+
+def _rating_columns(sheet: Sheet, dimension: str) -> list[str]:
+    """The dimension's column, or each rater's."""
+    others = [name for name in sheet.columns if name and name not in _CLOCKS]
+    for name in (dimension, *_PLAIN_NAMES):
+        if name in others:
+            return [name]
+    raters = [x for x in others if not _NO_RATER.fullmatch(x) and not _SUMMARY.search(x)]
+    if any(other in name for name in others for other in _DIMENSIONS):
+        raters = [name for name in raters if dimension in name]
+    if {"x", "y"} <= set(raters) or not 0 < len(set(raters)) == len(raters) <= _MAX_RATERS:
+        what = f"name the ratings' column {dimension!r}, or give each rater a column of their own."
+        raise InputError(sheet.place(sheet.header_line), what)
+    return raters
+
+
+def _stated_scale(sheet: Sheet, text: list[str]) -> Scale | None:
+    """From the lines above the header: CARMA's two ends, or DARMA's magnitude."""
+    stated = {}
+    above = text[: max(0, sheet.header_line - 1)]
+    for line, cells in enumerate(csv.reader(above, delimiter=sheet.separator), 1):
+        name = "".join(cells[:1]).strip().casefold()
+        if name in ("minimum value", "maximum value", "magnitude"):
+            try:
+                stated[name] = number(cells[1])
+            except (ValueError, IndexError):
+                raise InputError(sheet.place(line), f"{name} must be a number.") from None
+    if "magnitude" in stated:
+        stated = {"minimum value": -stated["magnitude"], "maximum value": stated["magnitude"]}
+    if not stated:
+        return None
+    low, high = (stated.get(f"{end} value", np.nan) for end in ("minimum", "maximum"))
+    if not low < high:
+        raise InputError(sheet.path, "states a scale without a lower and a higher end. Mend it.")
+    return low, high
+
+
+def _rescaled(sheet: Sheet, lines: np.ndarray, values: np.ndarray, scale: Scale) -> np.ndarray:
+    """From -1 to 1, with NaN for strays, unless so many are that the scale must be another."""
+    low, high = scale
+    within = (values >= low) & (values <= high)
+    given = within | (~np.isnan(values) & (values != UNUSABLE))
+    stray = given & ~within
+    if (stray.sum(1) >= np.maximum(_STRAY_ROWS, _STRAY_SHARE * given.sum(1) + 1e-9)).any():
         raise InputError(
-            sheet.place(lines[stray][0]),
+            sheet.place(lines[stray.any(0)][0]),
             f"ratings run from {values[given].min():g} to {values[given].max():g}, which is "
-            f"another scale. Rescale them to [-1, 1], with {UNUSABLE} for unusable frames.",
+            f"another scale than {low:g} to {high:g}. For a manifest, set `data.scale: [LOW, HIGH]`"
+            " (with `mood init`, --scale LOW HIGH).",
         )
-    return np.where(np.abs(values) <= 1, values, np.nan)
+    # Rounded, so that 65 of 100 is as neutral as 0.3.
+    scaled = values if scale == (-1, 1) else ((2 * values - low - high) / (high - low)).round(12)
+    return np.where(within, scaled, np.nan)
 
 
-def read_ratings(path: Path) -> Ratings:
-    text = read_lines(path)
-    sheet = find_sheet(path, text, "valence", ("arousal", "frame", *TIME_COLUMNS))
-    sheet = sheet or _bare_column(path, text, "valence")
-    clock = [name for name in ("frame", *TIME_COLUMNS) if name in sheet.columns][:1]
-    lines, table = numbers(sheet, ["valence", *clock])
-    values = check_scale(sheet, lines, table[:, 0])
-    if not clock or len(values) < 2:
-        blank = int(lines[-1] - sheet.header_line - len(lines)) if len(lines) else 0
-        return Ratings(values, blank, None)
-    order = np.argsort(table[:, 1], kind="stable")
-    lines, values, at = lines[order], values[order], table[order, 1]
-    bad = ~np.isfinite(at) | (at < 0) | (np.diff(at, prepend=-1) == 0)
-    if clock == ["frame"]:
-        bad |= (at % 1 != 0) | (at > MAX_FRAMES)
+def check_clock(sheet: Sheet, lines: np.ndarray, at: np.ndarray, name: str) -> np.ndarray:
+    """The order in which the rows' times or frames rise."""
+    order = np.argsort(at, kind="stable")
+    bad = ~np.isfinite(at[order]) | (at[order] < 0) | (np.diff(at[order], prepend=-1) == 0)
+    if name == "frame":
+        bad |= (at[order] % 1 != 0) | (at[order] > MAX_FRAMES)
     if bad.any():
-        what = f"{clock[0]} is missing, repeated or out of range. Give each frame one row."
-        raise InputError(sheet.place(lines[bad][0]), what)
-    if clock != ["frame"]:
-        steps = np.diff(at, prepend=0)
-        return Ratings(
-            values, 0, float(steps[1:].mean()), bool(steps.max() > 1.9 * np.median(steps))
-        )
-    frames = (at - min(at[0], 1)).astype(int)
-    placed = np.full(frames[-1] + 1, np.nan)
-    placed[frames] = values
-    return Ratings(placed, 0, None)
+        what = f"{name} is missing, repeated or out of range. Give each {name} one row."
+        raise InputError(sheet.place(lines[order][bad][0]), what)
+    return order
+
+
+def read_ratings(path: Path, dimension: str = "valence", scale: Scale | None = None) -> Ratings:
+    """`scale` holds for a file that states none."""
+    text = read_lines(path)
+    sheet = _find_table(path, text, dimension)
+    clocks = [name for name in _CLOCKS if name in sheet.columns][:1]
+    raters, own_scale = _rating_columns(sheet, dimension), _stated_scale(sheet, text)
+    lines, table = numbers(sheet, [*raters, *clocks])
+    values = _rescaled(sheet, lines, table[:, : len(raters)].T, own_scale or scale or (-1, 1))
+    ratings = Ratings(path, values, has_scale=bool(own_scale or scale))
+    if not clocks or not len(lines):
+        blank = int(lines[-1] - sheet.header_line - len(lines)) if len(lines) else 0
+        return replace(ratings, blank_rows=blank)
+    order = check_clock(sheet, lines, table[:, -1], clocks[0])
+    values, at = values[:, order], table[order, -1]
+    if clocks == ["frame"]:
+        frames = (at - min(at[0], 1)).astype(int)
+        placed = np.full((len(raters), frames[-1] + 1), np.nan)
+        placed[:, frames] = values
+        return replace(ratings, values=placed, numbered=True)
+    if own_scale and at[0] > 0:
+        # CARMA and DARMA write each stretch's mean under the time at which it ends.
+        step = np.median(np.diff(at, prepend=0))
+        at = np.r_[max(0, at[0] - step), np.maximum(at - step / 2, at / 2), at[-1]]
+        values = np.pad(values, ((0, 0), (1, 1)), "edge")
+    return replace(ratings, values=values, times=at / 1000 if clocks[0] in _MILLISECONDS else at)
 
 
 def read_expressions(path: Path) -> np.ndarray:

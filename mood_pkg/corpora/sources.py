@@ -1,20 +1,93 @@
 """A quick look at each track's pixels: how many frames, and whether they fit the ratings."""
 
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 from joblib import Parallel, delayed
 
 from mood_pkg import digests, files
-from mood_pkg.corpora.tracks import Corpus, Source, Track
+from mood_pkg.corpora.rated import ROWS_SLACK, compare_rows, interpolate, join_raters, seconds_of
+from mood_pkg.corpora.tracks import Corpus, Ratings, Source, Track, segment_frames
 from mood_pkg.errors import InputError, Problem, Severity
 from mood_pkg.media.crops import Crops, outline_crops
-from mood_pkg.media.video import UnreadableVideo, VideoInfo, probe
+from mood_pkg.media.video import UnreadableVideo, VideoInfo, frame_times, probe
 
-_ROWS_SLACK = 2  # Aff-Wild2's own rows differ from its frames by this much
-_OTHER_RATE = 1.5
 _FEW_FOLDERS = 200
+_END_SLACK = 1  # seconds by which a segment may outlast its video
+
+
+@lru_cache(16)
+def _clock(video: Path, stamp: str) -> np.ndarray:
+    """Kept for the video's other segments and raters, as long as its stamp holds."""
+    return frame_times(video)
+
+
+def _frames_of(ratings: Ratings, track: Track, rate: float | None) -> np.ndarray | None:
+    """Raters × frames, for ratings with times or a rate. None if each row is a frame."""
+    rows, frames = ratings.values.shape[1], track.source_frames
+    if ratings.times is None and (rate is None or ratings.numbered):
+        return None
+    if not track.fps:
+        if ratings.times is not None and abs(rows - frames) <= ROWS_SLACK:
+            return None
+        what = "has timed ratings, and crops have no clock. Give their rate in a column `fps`."
+        raise InputError(track.where, what)
+    if rate and ratings.times is None:
+        ratings = replace(ratings, times=np.arange(rows) / rate)
+    times = seconds_of(ratings, frames / track.fps)
+    one_a_frame = np.abs(times * track.fps - np.arange(rows)).max() <= ROWS_SLACK
+    if one_a_frame and abs(rows - frames) <= ROWS_SLACK:
+        return ratings.values
+    clock = (
+        np.arange(frames) / track.fps
+        if track.path.is_dir()
+        else _clock(track.path, digests.stamp(track.path))
+    )
+    return interpolate(times, ratings.values, clock)
+
+
+def _lay_ratings(
+    track: Track, rate: float | None, *, strict: bool, length: float = 0
+) -> list[Problem]:
+    """Give the track a rating for each frame. `length` is what a video says of itself."""
+    files, problems = [], []
+    for ratings in track.ratings:
+        values = _frames_of(ratings, track, rate)
+        rows = ratings.values.shape[1]
+        # Aff-Wild2 has fewer crops than rows wherever the face is lost before the end.
+        if values is None and (length or track.source_frames > rows):
+            cut_short = abs(rows - length * (track.fps or 0)) < 0.05 * rows
+            cut_short &= rows > track.source_frames
+            problems.append(compare_rows(track, ratings, strict=strict, cut_short=cut_short))
+        files.append(ratings.values if values is None else values)
+    if files:
+        join_raters(track, files)
+    return list(filter(None, problems))
+
+
+def _cut_to_segment(track: Track, info: VideoInfo) -> None:
+    """From here on the track has only its segment's frames. Decoding gives their exact count."""
+    assert track.segment
+    start, end = track.segment
+    length = max(info.seconds, info.frames / info.fps)
+    if start >= length or length + _END_SLACK < end < math.inf:
+        what = f"runs from {start:g} to {end:g} s, and its video lasts {length:.1f} s"
+        raise InputError(track.where, f"{what}. Write start and end as seconds, or as h:mm:ss.")
+    times = (
+        np.arange(info.frames) / info.fps
+        if track.valence is None
+        else _clock(track.path, digests.stamp(track.path))
+    )
+    first, last = segment_frames(times, track.segment)
+    track.source_frames = last - first
+    if track.valence is not None:
+        track.valence = track.valence[first:last]
 
 
 def _look_at_crops(track: Track, crops: Crops | Problem) -> Problem | None:
@@ -22,50 +95,30 @@ def _look_at_crops(track: Track, crops: Crops | Problem) -> Problem | None:
         return crops
     if not len(crops.frames):
         return Problem(Severity.LEFT_OUT, track.name, f"{track.path} holds no numbered pictures.")
+    if track.segment:
+        what = "has a start or an end, which need a video. Give each segment's crops a folder."
+        return Problem(Severity.WRONG, track.where, what)
     track.source = Source(track.name, track.path, "crops", crops.stamp)
     track.faces, track.source_frames = crops.frames, int(crops.frames[-1]) + 1
-    # Fewer crops than rows is usual, as the face may be lost before the end.
-    return _compare_rows(track) if track.source_frames > track.frames else None
+    return None
 
 
-def _look_at_video(track: Track, probes: dict[str, dict[str, float]]) -> Problem | None:
+def _look_at_video(track: Track, probes: dict[str, dict[str, float]]) -> VideoInfo:
     stamp = digests.stamp(track.path)
     known = f"{stamp} {track.path}"
     if known not in probes:
         probes[known] = vars(probe(track.path))
     info = VideoInfo(**probes[known])  # type: ignore[arg-type]
-    track.source = Source(track.name, track.path, "video", stamp)
+    track.source = Source(track.name, track.path, "video", stamp, segment=track.segment)
     track.source_frames, track.fps = info.frames, info.fps
     track.has_sound = info.has_sound
-    if track.rating_seconds and abs(track.rating_seconds * info.fps - 1) > 0.1:
-        step = f"{track.rating_seconds:.4g} s apart, but frames {1 / info.fps:.4g} s"
-        raise InputError(track.where, f"its ratings are {step}. Give one rating for each frame.")
-    cut_short = abs(track.frames - info.seconds * info.fps) < 0.05 * track.frames
-    return _compare_rows(track, cut_short and track.frames > info.frames)
+    return info
 
 
-def _compare_rows(track: Track, cut_short: bool = False) -> Problem | None:
-    rows, frames = track.frames, track.source_frames
-    if abs(rows + track.blank_rows - frames) < abs(rows - frames):
-        what = "its ratings fit the frames only if their empty lines are frames. Write -5 in those."
-        raise InputError(track.where, what)
-    if track.ratings_gap and rows < frames:
-        what = (
-            "its ratings' times start late or skip. Give a row for each frame, with -5 if unrated."
-        )
-        raise InputError(track.where, what)
-    if abs(rows - frames) <= _ROWS_SLACK or not rows:
-        return None
-    what = f"has {rows} ratings for {frames} frames"
-    if max(rows, frames) > _OTHER_RATE * min(rows, frames) and not cut_short:
-        raise InputError(
-            track.where, f"{what}. Give one for each frame, and -5 where it is unrated."
-        )
-    return Problem(Severity.NOTE, track.where, f"{what}; row k is read as frame k.")
-
-
-def look_at_sources(corpus: Corpus, cache: Path | None) -> None:
-    """Fill in each track's source. `cache` spares counting a video's frames again."""
+def look_at_sources(
+    corpus: Corpus, cache: Path | None, ratings_per_second: float | None, *, strict: bool
+) -> None:
+    """Fill in each track's source and valence. `cache` spares counting a video's frames again."""
     probes = files.read_record(cache) if cache else {}
     known, workers = len(probes), min(8, os.cpu_count() or 1)
     folders = [track.path for track in corpus.tracks if track.path.is_dir()]
@@ -75,18 +128,29 @@ def look_at_sources(corpus: Corpus, cache: Path | None) -> None:
     )
     crops = dict(zip(folders, listed, strict=True))
 
-    def look(track: Track) -> Problem | None:
+    def look(track: Track) -> list[Problem]:
         try:
             if track.path in crops:
-                return _look_at_crops(track, crops[track.path])
-            return _look_at_video(track, probes) if track.path.exists() else None
+                if problem := _look_at_crops(track, crops[track.path]):
+                    return [problem]
+                return _lay_ratings(track, ratings_per_second, strict=strict)
+            if not track.path.exists():
+                return []
+            info = _look_at_video(track, probes)
+            problems = _lay_ratings(track, ratings_per_second, strict=strict, length=info.seconds)
+            if track.segment:
+                _cut_to_segment(track, info)
+            return problems
         except UnreadableVideo as error:
-            return Problem(Severity.LEFT_OUT, track.name, str(error))
+            return [Problem(Severity.LEFT_OUT, track.name, str(error))]
         except InputError as error:
-            return error.problem
+            return [error.problem]
 
     # Threads hide a network disk's latency.
     with ThreadPoolExecutor(workers) as pool:
-        corpus.problems += filter(None, pool.map(look, corpus.tracks))
+        corpus.problems += chain.from_iterable(pool.map(look, corpus.tracks))
+    for track in corpus.tracks:
+        if track.ratings and track.valence is None:  # it has no pixels, and is still listed
+            join_raters(track, [ratings.values for ratings in track.ratings])
     if cache and len(probes) > known:
         files.write_json(cache, probes)

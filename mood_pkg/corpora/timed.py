@@ -4,76 +4,50 @@ A track's `valence` holds its ratings, of either dimension, one for every 40 ms 
 """
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mood_pkg import digests
+from mood_pkg.config.settings import Reading
 from mood_pkg.corpora import layout, manifest
-from mood_pkg.corpora.ratings import TIME_COLUMNS, check_scale, numbers, read_ratings
-from mood_pkg.corpora.tracks import TICK, Corpus, Source, Track
+from mood_pkg.corpora.rated import (
+    ROWS_SLACK,
+    compare_rows,
+    conclude_ratings,
+    interpolate,
+    join_raters,
+    seconds_of,
+)
+from mood_pkg.corpora.ratings import check_clock, numbers, read_ratings
+from mood_pkg.corpora.tracks import TICK, Corpus, Ratings, Source, Track
 from mood_pkg.errors import InputError, Severity
-from mood_pkg.media.video import MAX_FRAMES, has_sound, probe
-from mood_pkg.text import Sheet, find_sheet, read_lines
+from mood_pkg.media.video import frame_times, has_sound, probe
+from mood_pkg.text import Sheet, read_lines
 
 _ORIGINAL_TRAIN = 10  # subjects, as in the paper
 _AVEC_SPLITS = {"train": "train", "dev": "test"}
-_LONGEST_GAP = 5  # seconds between ratings that are still interpolated
 # The folders of video, sound and frame times.
 _ORIGINAL = "recolavideorecordings", "recolaaudiorecordings", "recolavideotimings"
 _AVEC = "recordingsvideo", "recordingsaudio", "recordingsvideoframetime"
 
 
-def _on_ticks(sheet: Sheet, lines: np.ndarray, times: np.ndarray, values: np.ndarray) -> np.ndarray:
-    order = np.argsort(times, kind="stable")
-    lines, times, values = lines[order], times[order], values[order]
-    if len(times) < 2:
-        raise InputError(sheet.path, "holds fewer than two ratings.")
-    bad = ~(times >= 0) | (times > MAX_FRAMES * TICK) | (np.diff(times, prepend=-1) == 0)
-    if bad.any():
-        what = "the time is missing, repeated or out of range. Give seconds from the video's start."
-        raise InputError(sheet.place(lines[bad][0]), what)
-    ticks, times = np.arange(int(times[-1] / TICK + 1e-6) + 1), (times / TICK).round(6)
-    after = np.searchsorted(times, ticks)
-    apart = np.diff(times, prepend=-np.inf)[after.clip(max=len(times) - 1)] * TICK > _LONGEST_GAP
-    return np.where(apart & ~np.isin(ticks, times), np.nan, np.interp(ticks, times, values))
-
-
-def timed_sheet(path: Path, dimension: str) -> Sheet | None:
-    lines = read_lines(path)
-    found = (find_sheet(path, lines, name, (dimension,)) for name in TIME_COLUMNS)
-    return next(filter(None, found), None)
-
-
-def read_timed(path: Path, dimension: str, *, raters: bool = False) -> np.ndarray:
-    """The dimension's column, or the mean of RECOLA's raters."""
-    sheet = timed_sheet(path, dimension)
-    if sheet is None:
-        raise InputError(path, f"has no header with a column 'time'. Add one: time,{dimension}.")
-    clock = next(name for name in TIME_COLUMNS if name in sheet.columns)
-    others = [name for name in sheet.columns if name and name != clock]
-    if raters or (others and all(re.fullmatch(r"(f[mf]|rater)[ _]?\d+", name) for name in others)):
-        columns = others
-    elif dimension in others:
-        columns = [dimension]
-    else:
-        what = f"name the ratings' column {dimension!r}, or the raters' rater1, rater2, …"
-        raise InputError(sheet.place(sheet.header_line), what)
-    lines, table = numbers(sheet, [clock, *columns])
-    ratings = np.array([check_scale(sheet, lines, column) for column in table[:, 1:].T])
-    given = np.isfinite(ratings).sum(0)
-    mean = np.nansum(ratings, 0) / np.where(given, given, np.nan)
-    return _on_ticks(sheet, lines, table[:, 0], mean)
-
-
-def _read_gold_standard(path: Path) -> np.ndarray:
+def _read_gold_standard(path: Path) -> Ratings:
     text = read_lines(path)
     start = next((at + 1 for at, line in enumerate(text) if line.strip().lower() == "@data"), 0)
     sheet = Sheet(path, ["name", "time", "rating"], start, ",", text[start:])
     lines, table = numbers(sheet, ["time", "rating"])
-    # The constant that is added to the mean may take it just past ±1.
-    return _on_ticks(sheet, lines, table[:, 0], table[:, 1])
+    times, values = table[check_clock(sheet, lines, table[:, 0], "time")].T
+    # It is not rescaled: the constant that is added to the mean may take it just past ±1.
+    return Ratings(path, values[None], times)
+
+
+def on_ticks(times: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Raters × ticks, up to the last rating."""
+    return interpolate(times, values, np.arange(int(times[-1] / TICK + 1e-6) + 1) * TICK)
 
 
 def read_frame_times(path: Path) -> np.ndarray:
@@ -90,27 +64,35 @@ def read_frame_times(path: Path) -> np.ndarray:
     return table[:, 0]
 
 
-def timed_dimension(path: Path) -> str | None:
-    """What a corpus or manifest of the valence study rates; None if `path` is not one."""
+def timed_dimension(path: Path, *, by_preference: bool = False) -> str | None:
+    """What a corpus rates, if only the valence study can take it.
+
+    Both take a manifest's files of valence. `by_preference`, they count as the valence study's if
+    they have times that are not the frames', and the video has sound.
+    """
     if path.is_dir():
         names = {layout.plain(folder.name) for folder in layout.folders(path)}
         return "valence" if names & {*_ORIGINAL, *_AVEC, "recolaannotation"} else None
-    sheet = find_sheet(path, read_lines(path), "video", ("mood", "valence", "arousal"))
-    if sheet is None or "mood" in sheet.columns:
-        return None
     with suppress(InputError):  # the reader that is chosen reports it
-        row = next((row for _, row in sheet.records()), {})
-        locate = layout.Locator(path.parent)
-        video, ratings = (row.get(x) and locate(row[x]) for x in ("video", "valence"))
-        if "valence" not in row:
-            return "arousal" if "arousal" in row else None
-        if video and ratings and video.is_file() and timed_sheet(ratings, "valence"):
-            # A rating for each frame serves the mood study too, and is shown as that.
-            with suppress(InputError):
-                step = read_ratings(ratings).seconds
-                if not row.get("audio") and (not step or abs(step * probe(video).fps - 1) <= 0.1):
-                    return None
-            return "valence"
+        sheet = manifest.open_sheet(path, "video", Reading())
+        rated = [x for x in ("valence", "arousal") if x in sheet.columns]
+        if "mood" in sheet.columns or not rated or manifest.holds_numbers(sheet, rated[0]):
+            return None
+        cells = next((cells for _, cells in sheet.records()), {})
+        if rated == ["arousal"] or cells.get("audio"):
+            return rated[0]
+        row = manifest.Row(cells, "", layout.Locator(path.parent), Corpus("", path))
+        video, files = row.file("video"), row.rating_files("valence")
+        if (
+            by_preference
+            and video
+            and video.is_file()
+            and files
+            and (info := probe(video)).has_sound
+        ):
+            times = read_ratings(files[0], scale=(-1e9, 1e9)).times  # whatever its scale
+            if times is not None and abs(len(times) - info.frames) > ROWS_SLACK:
+                return "valence"
     return None
 
 
@@ -161,16 +143,32 @@ def _read_recola(root: Path, dimension: str, gold_standard: bool) -> Corpus:
         track = Track(name, video, str(rated[name]), name, name, split, sound=sound, timing=timing)
         try:
             path = rated[name]
-            track.valence = (
-                _read_gold_standard(path) if use_gold else read_timed(path, dimension, raters=True)
-            )
+            track.ratings = [
+                _read_gold_standard(path) if use_gold else read_ratings(path, dimension, (-1, 1))
+            ]
             corpus.tracks.append(track)
         except InputError as error:
             corpus.problems.append(error.problem)
     return corpus
 
 
-def _look_at(track: Track, corpus: Corpus) -> None:
+def _times_of(
+    ratings: Ratings, track: Track, length: float, rate: float | None, corpus: Corpus
+) -> np.ndarray:
+    """Each row's seconds."""
+    rows = ratings.values.shape[1]
+    if ratings.times is None and rate and not ratings.numbered:
+        ratings = replace(ratings, times=np.arange(rows) / rate)
+    if ratings.times is not None:
+        return seconds_of(ratings, length)
+    if problem := compare_rows(track, ratings, strict=True):
+        corpus.problems.append(problem)
+    times = frame_times(track.path)
+    beyond = times[-1] + np.arange(1, rows - len(times) + 1) / (track.fps or 1)
+    return np.append(times, beyond)[:rows]
+
+
+def _look_at(track: Track, corpus: Corpus, rate: float | None) -> None:
     info = probe(track.path)
     if not has_sound(track.sound or track.path):
         what = (
@@ -187,13 +185,15 @@ def _look_at(track: Track, corpus: Corpus) -> None:
                 "both."
             )
             raise InputError(track.timing, what)
+    if rated_files := [ratings for ratings in track.ratings if ratings.values.size]:
+        join_raters(
+            track,
+            [on_ticks(_times_of(x, track, seconds, rate, corpus), x.values) for x in rated_files],
+        )
     if track.valence is None or np.isnan(track.valence).all():
         corpus.report(Severity.LEFT_OUT, track.name, "has no valid rating.")
         return
-    if (rated := len(track.valence) * TICK) > 1.5 * seconds + 1 or rated < seconds / 10:
-        what = f"is rated for {rated:.0f} s but lasts {seconds:.0f} s. Give the times in seconds."
-        raise InputError(track.where, what)
-    if abs(rated - seconds) > 1 + 0.03 * seconds:
+    if abs((rated := len(track.valence) * TICK) - seconds) > 1 + 0.03 * seconds:
         what = f"is rated for {rated:.0f} s but lasts {seconds:.0f} s; check that the clocks agree."
         corpus.report(Severity.NOTE, track.where, what)
     companions = tuple(path for path in (track.sound, track.timing) if path)
@@ -201,22 +201,42 @@ def _look_at(track: Track, corpus: Corpus) -> None:
     track.source = Source(track.name, track.path, "video", stamp, companions)
 
 
-def read_recordings(path: Path, dimension: str = "valence", gold_standard: bool = True) -> Corpus:
-    def label(row: manifest.Row, track: Track) -> None:
+def _read_manifest(path: Path, dimension: str, reading: Reading) -> Corpus:
+    def tracks_of(row: manifest.Row, track: Track) -> Iterator[Track]:
         track.sound = row.file("audio")
+        if track.segment:
+            row.wrong("has a start or an end, and the valence study takes whole recordings.")
         if not row.cells[dimension]:
-            row.wrong(f"{dimension} is empty. Name a file of timed ratings in every row.")
-        elif ratings := row.file(dimension):
-            track.valence = read_timed(ratings, dimension)
+            row.wrong(f"{dimension} is empty. Name a file of ratings in every row.")
+        track.ratings = [
+            read_ratings(x, dimension, reading.scale) for x in row.rating_files(dimension)
+        ]
+        yield track
 
+    sheet = manifest.open_sheet(path, "video", reading)
+    if dimension not in sheet.columns:
+        raise InputError(sheet.place(sheet.header_line), f"add a column {dimension!r}.")
+    corpus = manifest.read_rows(sheet, reading, (dimension, "audio"), tracks_of)
+    manifest.require_subjects(corpus, reading)
+    corpus.tracks.sort(key=lambda track: track.name)
+    return corpus
+
+
+def read_recordings(
+    path: Path,
+    dimension: str = "valence",
+    gold_standard: bool = True,
+    reading: Reading | None = None,
+) -> Corpus:
+    reading = reading or Reading()
     if path.is_dir():
         corpus = _read_recola(path, dimension, gold_standard)
     else:
-        corpus = manifest.read(path, (dimension,), label)
-        corpus.tracks.sort(key=lambda track: track.name)
+        corpus = _read_manifest(path, dimension, reading)
     for track in corpus.tracks:
         try:
-            _look_at(track, corpus)
+            _look_at(track, corpus, reading.ratings_per_second)
         except InputError as error:
             corpus.problems.append(error.problem)
+    conclude_ratings(corpus)
     return corpus.concluded()

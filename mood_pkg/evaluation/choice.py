@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from mood_pkg import files
+from mood_pkg.evaluation.scoring import scoring_of
 
 Candidates = Sequence[Sequence[Path]]
 
@@ -15,7 +16,7 @@ def best_candidate(candidates: Candidates) -> int:
     def merit(place: int) -> tuple[bool, float]:
         records = [files.read_json(run / files.RECORD) for run in candidates[place]]
         beats_chance = fmean(x["beats_chance"] for x in records) >= 0.5
-        return beats_chance, fmean(x["validation_f1"] for x in records)
+        return beats_chance, fmean(x[scoring_of(x).validation] for x in records)
 
     return max(range(len(candidates)), key=merit)
 

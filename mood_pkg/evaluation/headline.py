@@ -7,10 +7,12 @@ import numpy as np
 
 from mood_pkg import files
 from mood_pkg.evaluation import scores
-from mood_pkg.evaluation.cells import gather_evidence, number_subjects
+from mood_pkg.evaluation.cells import baseline_score, gather_evidence, number_subjects
 from mood_pkg.evaluation.choice import best_in_each_fold
 from mood_pkg.evaluation.intervals import interval
 from mood_pkg.evaluation.render import score
+from mood_pkg.evaluation.repeated import between_and_within
+from mood_pkg.evaluation.scoring import scoring_of
 
 HEADLINE = "headline.json"
 _METRICS = {"weighted_f1": "weighted F1", "ccc": "CCC"}
@@ -24,25 +26,30 @@ def write_headline(
     synthetic: bool,
 ) -> None:
     evidence = gather_evidence(best_in_each_fold(candidates), number_subjects(labels))
-    sums = evidence.tracks if unit == "recording" else evidence.clips
-    totals = sums.sum(1)
-    low, high = interval(sums) or (None, None)
+    sums, baseline = evidence.tracks, evidence.baseline_tracks
+    if unit == "clip":
+        sums, baseline = evidence.clips, evidence.baseline_clips
+    metric, first = evidence.metric, evidence.records[0]
+    low, high = interval(sums, metric=metric) or (None, None)
     headline = {
         "model": " or ".join(sorted({record["model"] for record in evidence.records})),
         "backbones": sorted(
             {Path(x["settings"]["network"]["backbone"]).name for x in evidence.records}
         ),
         "unit": unit,
-        "metric": "weighted_f1",
-        "score": scores.weighted_f1(totals).mean(),
+        "metric": scoring_of(first).score,
+        "score": metric.score(sums.sum(1)).mean(),
         "low": low,
         "high": high,
-        "baseline": max(scores.majority_f1(totals[0]), scores.guessing_f1(totals[0])),
+        "baseline": baseline_score(evidence, sums, baseline),
         "subjects": sums.shape[1],
-        "count": totals[0].sum(),
+        "count": int(metric.count(sums[0]).sum()),
         "seeds": len(sums),
-        "centred": evidence.records[0]["settings"]["network"]["centre"],
+        "centred": first["settings"]["network"]["centre"],
         "synthetic": synthetic,
+        "label": first.get("label", "mood"),
+        "subject_dependent": first.get("subject_dependent", False),
+        **between_and_within(evidence.tracks, metric),
     }
     files.write_record(out / HEADLINE, headline)
 
@@ -78,8 +85,11 @@ def in_words(headline: dict[str, Any]) -> str:
     words = f"{_METRICS[headline['metric']]} of {score(headline['score'])}"
     if headline["low"] is not None:
         words += f" (95% interval {score(headline['low'])} to {score(headline['high'])})"
-    unit = "frame" if headline["metric"] == "ccc" else headline["unit"]
-    words += f" over {headline['count']:,} {unit}s of {headline['subjects']:,} unseen subjects"
+    unit = headline["unit"] if "backbones" in headline else "frame"  # as in the valence study
+    whom = "unseen subjects"
+    if headline.get("subject_dependent"):
+        whom = "subjects whose earlier ones it learnt from (subject-dependent)"
+    words += f" over {headline['count']:,} {unit}s of {headline['subjects']:,} {whom}"
     if headline["centred"]:
         words += ", each centred on their own mean"
     words += f"; without looking at them, {score(headline['baseline'])}"

@@ -59,8 +59,9 @@ def interval(
 
     # Resampling cannot see subjects unlike those tested, so few or alike ones need bounds.
     if baseline is None:
-        clopper_pearson = 0.025 ** (1 / effective)  # for a score that is perfect on all of them
-        return max(metric.lowest, min(low, clopper_pearson)), min(1, high)
-    widest = 1 - metric.lowest
+        if metric.highest == 1:  # Clopper and Pearson's, for a score that is perfect on all of them
+            low = min(low, 0.025 ** (1 / effective))
+        return max(metric.lowest, low), min(metric.highest, high)
+    widest = metric.highest - metric.lowest
     low, high = max(-widest, low), min(widest, high)
     return (low, high) if subjects >= _SIGN_TEST else (min(low, 0), max(high, 0))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mood_pkg.evaluation.render import score, span
+from mood_pkg.evaluation.scoring import scoring_of
 
 Record = dict[str, Any]
 
@@ -11,9 +12,13 @@ def method_notes(cells: list[Record], records: list[Record]) -> list[str]:
     seeds, subjects = cells[0]["seeds"], max(cell["test_subjects"] for cell in cells)
     origin = f"means ± standard deviations of {seeds} seeds" if seeds > 1 else "from one seed"
     covers = " and of seeds." if seeds > 1 else "; training noise is not covered."
+    is_number, scoring = not records[0]["classes"], scoring_of(cells[0])
+    baseline = "Majority always answers the commonest test class."
+    if is_number or cells[0].get("subject_dependent"):
+        baseline = f"{scoring.baseline_title} is the score of {scoring.baseline_words}."
     method = (
-        f"Scores are over test clips, {origin}. Brackets hold 95% intervals, which cover the "
-        f"choice of subjects{covers} Majority always answers the commonest test class."
+        f"Scores are over test {'recordings' if is_number else 'clips'}, {origin}. Brackets hold "
+        f"95% intervals, which cover the choice of subjects{covers} {baseline}"
     )
     size = f"{subjects} test subjects."
     if subjects == 1:
@@ -35,10 +40,25 @@ def method_notes(cells: list[Record], records: list[Record]) -> list[str]:
     return [method, size]
 
 
+def repeated_note(cell: Record) -> list[str]:
+    """What a model knows between people and within one, where they have many recordings."""
+    if "within" not in cell:
+        return []
+    name, parts = scoring_of(cell).repeated_name, []
+    for key, where in {"between": "between people", "within": "within a person"}.items():
+        if cell[key] is None:
+            parts.append(f"{where}, the test labels do not vary")
+        else:
+            parts.append(
+                f"{where}, {name} = {score(cell[key])} {span(cell, f'{key}_', signed=False)}"
+            )
+    return [f"{cell['model']} over recordings: {'; '.join(parts)}."]
+
+
 def comparison_notes(more: Record, baseline: str) -> list[str]:
     notes = []
     if chosen := more.get("chosen_in_each_fold"):
-        each = (f"{label} {score(x['weighted_f1'])} {span(x)}" for label, x in chosen.items())
+        each = (f"{label} {score(x[scoring_of(x).score])} {span(x)}" for label, x in chosen.items())
         notes.append(f"With the row chosen inside each fold, by validation: {'; '.join(each)}.")
     if added := more.get("added_by"):
         each = (
@@ -57,11 +77,12 @@ def run_warnings(records: list[Record]) -> list[str]:
             f"Runs that never clearly beat chance on their validation subjects, and so kept their "
             f"last epoch: {at_chance} of {len(records)}. ‡ marks the scores that they are in."
         )
+    usual = "commonest training class" if records[0]["classes"] else "training mean"
     for name, words in {"face": "a face", "voice": "sound"}.items():
         if count := max(x.get("tracks_lacking", {}).get(name, 0) for x in records):
             warnings.append(
-                f"Recordings without {words}: {count:,}. They are classed by their other input; "
-                "a row without that answers the commonest training class."
+                f"Recordings without {words}: {count:,}. They are judged by their other input; "
+                f"a row without that answers the {usual}."
             )
     codes = sorted({code for x in records for code in x["code"] + x.get("teacher_code", [])})
     if len(codes) > 1:

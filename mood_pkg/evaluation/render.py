@@ -19,7 +19,14 @@ _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
-    **{"Δ": r"$\Delta$", "α": r"$\alpha$", "δ": r"$\delta$", "±": r"$\pm$", "×": r"$\times$"},
+    **{
+        "Δ": r"$\Delta$",
+        "α": r"$\alpha$",
+        "δ": r"$\delta$",
+        "κ": r"$\kappa$",
+        "±": r"$\pm$",
+        "×": r"$\times$",
+    },
     **{"†": r"$^\dagger$", "‡": r"$^\ddagger$", "−": "$-$", "–": "--", "*": "{*}", "\n": " "},
 }
 _BOOKTABS = TableFormat(
@@ -50,10 +57,10 @@ def score(value: float | None, signed: bool = False) -> str:
     return format(value, "+.3f" if signed else ".3f").replace("-", "−")
 
 
-def span(cell: dict[str, Any], prefix: str = "") -> str:
+def span(cell: dict[str, Any], prefix: str = "", *, signed: bool = True) -> str:
     """A score's interval, or with the prefix `gain_` a gain's."""
     low, high = cell[f"{prefix}low"], cell[f"{prefix}high"]
-    signed = bool(prefix)
+    signed = signed and bool(prefix)
     return BLANK if low is None else f"[{score(low, signed)}, {score(high, signed)}]"
 
 

@@ -1,6 +1,7 @@
 """Scores, computed from sums that can be added over subjects, many at once.
 
-For classes the sums are a confusion matrix (… × true × predicted); for ratings, six `moments`.
+For classes the sums are a confusion matrix (… × true × predicted); for ratings, six `moments`; for
+a number of each recording, those and the absolute errors.
 """
 
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_ONE_SIDED_95 = 1.645  # the normal distribution's quantile
+ONE_SIDED_95 = 1.645  # the normal distribution's quantile
 _ROUNDING = 1e-12  # a variance below this share of the mean square is that of a constant
 
 
@@ -59,7 +60,7 @@ def chance_bound(tracks: np.ndarray) -> float:
     tracks = tracks[tracks > 0]
     chance = 1 / len(tracks)
     standard_error = np.sqrt(np.sum(chance * (1 - chance) / tracks)) / len(tracks)
-    return float(chance + _ONE_SIDED_95 * standard_error)
+    return float(chance + ONE_SIDED_95 * standard_error)
 
 
 def kappa(matrix: np.ndarray) -> float | None:
@@ -75,9 +76,9 @@ def moments(rated: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return np.array([len(x), x.sum(), y.sum(), x @ x, y @ y, x @ y])
 
 
-def _central(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def central(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The difference of the means, the variances of ratings and predictions, their covariance."""
-    _, x, y, xx, yy, xy = np.moveaxis(sums / sums[..., :1], -1, 0)
+    _, x, y, xx, yy, xy = np.moveaxis(sums[..., :6] / sums[..., :1], -1, 0)
     variance_x = np.where(xx - x * x > _ROUNDING * xx, xx - x * x, 0)
     variance_y = np.where(yy - y * y > _ROUNDING * yy, yy - y * y, 0)
     covariance = np.where(variance_x * variance_y > 0, xy - x * y, 0)
@@ -86,14 +87,20 @@ def _central(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.n
 
 def ccc(sums: np.ndarray) -> np.ndarray:
     """Lin's concordance. Any constant scores 0."""
-    bias, variance_x, variance_y, covariance = _central(sums)
+    bias, variance_x, variance_y, covariance = central(sums)
     spread = variance_x + variance_y + bias**2
     return 2 * covariance / np.where(spread > 0, spread, 1)
 
 
+def pearson(sums: np.ndarray) -> np.ndarray:
+    """0 where either side is constant."""
+    _, variance_x, variance_y, covariance = central(sums)
+    return covariance / np.sqrt(np.where(covariance != 0, variance_x * variance_y, 1))
+
+
 def agreement(sums: np.ndarray) -> dict[str, float | None]:
     """RMSE, Pearson's CC and the CCC. A constant has no CC, and two equal ones have no CCC."""
-    bias, variance_x, variance_y, covariance = map(float, _central(sums))
+    bias, variance_x, variance_y, covariance = map(float, central(sums))
     spread = variance_x + variance_y + bias**2
     return {
         "rmse": max(0, spread - 2 * covariance) ** 0.5,
@@ -104,12 +111,15 @@ def agreement(sums: np.ndarray) -> dict[str, float | None]:
 
 @dataclass(frozen=True)
 class Metric:
-    """A score of at most 1, as `intervals` needs it."""
+    """A score, as `intervals` needs it."""
 
     score: Callable[[np.ndarray], np.ndarray]
     count: Callable[[np.ndarray], np.ndarray]  # the clips or frames behind some sums
     lowest: float
+    highest: float = 1
 
 
 WEIGHTED_F1 = Metric(weighted_f1, lambda matrix: matrix.sum((-2, -1)), lowest=0)
 CCC = Metric(ccc, lambda sums: sums[..., 0], lowest=-1)
+PEARSON = Metric(pearson, CCC.count, lowest=-1)
+MAE = Metric(lambda sums: sums[..., 6] / sums[..., 0], CCC.count, lowest=0, highest=np.inf)

@@ -7,8 +7,9 @@ from typing import Any
 
 from mood_pkg.evaluation.cells import Evidence, figures, gain, gather_evidence, number_subjects
 from mood_pkg.evaluation.choice import best_in_each_fold
-from mood_pkg.evaluation.notes import comparison_notes, method_notes, run_warnings
+from mood_pkg.evaluation.notes import comparison_notes, method_notes, repeated_note, run_warnings
 from mood_pkg.evaluation.render import BLANK, View, score, span, write_table_files
+from mood_pkg.evaluation.scoring import CLASSES, scoring_of
 
 Figures = dict[str, Any]
 Layout = tuple[list[str], list[list[str]]]
@@ -29,7 +30,7 @@ def shown(value: Any) -> str:
 
 
 def _mean(cell: Figures) -> str:
-    words = [score(cell["weighted_f1"])]
+    words = [score(cell[scoring_of(cell).score])]
     if cell["sd"] is not None:
         words.append(f"± {cell['sd']:.3f}")
     if cell["chosen"]:
@@ -37,6 +38,10 @@ def _mean(cell: Figures) -> str:
     if cell["runs_at_chance"]:
         words.append("‡")
     return " ".join(words)
+
+
+def _baseline(cell: Figures) -> str:
+    return score(cell[scoring_of(cell).baseline])
 
 
 def _gain(cell: Figures) -> str:
@@ -49,14 +54,18 @@ def _gain(cell: Figures) -> str:
 
 
 def _by_model(cells: list[Figures], baseline: str) -> Layout:
-    header = ["Model", "Weighted F1", "95% interval", f"Gain over {baseline}"]
-    header += ["Macro F1", "Track F1"]
+    first, scoring = cells[0], scoring_of(cells[0])
+    others = {"Macro F1": "macro_f1", "Track F1": "track_f1"}
+    title = "Majority class" if scoring is CLASSES else scoring.baseline_title
+    last = [title, _baseline(first), BLANK, BLANK, BLANK, BLANK]
+    if "mae" in first:
+        others, last[-1] = {"r": "r", "MAE": "mae"}, score(first["baseline_mae"])
+    header = ["Model", scoring.title, "95% interval", f"Gain over {baseline}", *others]
     rows = [
-        [x["model"], _mean(x), span(x), _gain(x), score(x["macro_f1"]), score(x["track_f1"])]
+        [x["model"], _mean(x), span(x), _gain(x), *(score(x[key]) for key in others.values())]
         for x in cells
     ]
-    majority = ["Majority class", score(cells[0]["majority_f1"]), BLANK, BLANK, BLANK, BLANK]
-    return header, [*rows, majority]
+    return header, [*rows, last]
 
 
 def _by_setting(cells: list[Figures], axes: list[str], baseline: str) -> Layout:
@@ -71,8 +80,8 @@ def _by_setting(cells: list[Figures], axes: list[str], baseline: str) -> Layout:
         row = list(values)
         for cell in own_cells:
             row += [_mean(cell)] if cell["model"] == baseline else [_mean(cell), _gain(cell)]
-        rows.append([*row, score(own_cells[0]["majority_f1"])])
-    return [*header, "Majority"], rows
+        rows.append([*row, _baseline(own_cells[0])])
+    return [*header, scoring_of(cells[0]).baseline_title], rows
 
 
 def _students_grid(cells: list[Figures], baseline: str) -> Layout:
@@ -82,12 +91,12 @@ def _students_grid(cells: list[Figures], baseline: str) -> Layout:
         if cell["model"] != baseline:
             by_temperature.setdefault(cell["temperature"], []).append(cell)
     alphas = [f"α = {shown(cell['alpha'])}" for cell in next(iter(by_temperature.values()))]
-    references = [_mean(cells[0]), score(cells[0]["majority_f1"])]
+    references = [_mean(cells[0]), _baseline(cells[0])]
     rows = [
         [shown(temperature), *map(_mean, students), *references]
         for temperature, students in by_temperature.items()
     ]
-    return ["T", *alphas, baseline, "Majority"], rows
+    return ["T", *alphas, baseline, scoring_of(cells[0]).baseline_title], rows
 
 
 def _layout(cells: list[Figures], axes: list[str], baseline: str) -> Layout:
@@ -109,7 +118,7 @@ def _rivals(cells: list[CellRuns]) -> dict[str, list[CellRuns]]:
 def _mark_chosen(labels: Iterable[str], columns: list[Figures]) -> None:
     for label in labels:
         rivals = (x for x in columns if x["model"] == label)
-        max(rivals, key=lambda x: x["validation_f1"])["chosen"] = True
+        max(rivals, key=lambda x: x[scoring_of(x).validation])["chosen"] = True
 
 
 def write_table(
@@ -159,13 +168,20 @@ def write_table(
             "voice": gain(both, evidence[("face",), baseline]),
         }
 
+    if records[0]["classes"]:
+        more["confusion"] = [by_runs[cell.runs].clips.sum((0, 1)) for cell in cells]
     warnings = run_warnings(records)
     notes = [
         *method_notes(columns, records),
+        *(note for cell in columns if not axes for note in repeated_note(cell)),
         *comparison_notes(more, baseline),
         *warnings,
         *caveats,
     ]
+    if not records[0]["classes"] and axes:
+        notes[0] = f"Cells hold the CCC. {notes[0]}"
+    if records[0].get("subject_dependent"):
+        title += " (subject-dependent)"
     view = View(title, *_layout(columns, settings, baseline), notes)
     write_table_files(
         out / name,
@@ -174,9 +190,9 @@ def write_table(
         synthetic,
         axes=settings,
         baseline=baseline,
+        label=records[0].get("label", "mood"),
         classes=by_runs[cells[0].runs].classes,
         runs=[cell.runs for cell in cells],
-        confusion=[by_runs[cell.runs].clips.sum((0, 1)) for cell in cells],
         warnings=warnings,
         **more,
     )

@@ -11,7 +11,7 @@ from mood_pkg import files
 from mood_pkg.config.load import load
 from mood_pkg.corpora.read import read_corpus
 from mood_pkg.corpora.timed import timed_dimension
-from mood_pkg.corpora.tracks import Corpus, Track
+from mood_pkg.corpora.tracks import MOODS, Corpus, Track
 from mood_pkg.engine.gpus import local_gpus
 from mood_pkg.errors import Severity, UserError, stop_on
 from mood_pkg.experiments.study import read_study
@@ -96,32 +96,50 @@ def _mood_paper() -> list[Choice]:
     ]
 
 
-def _choices(path: Path) -> list[Choice]:
-    if dimension := timed_dimension(path):
+def _labels(corpus: Corpus) -> list[Choice]:
+    if not corpus.classes:
         return [
+            ("data.cuts", [], f"{corpus.label} is learnt as a number. Cuts would make classes.")
+        ]
+    if corpus.classes == MOODS:
+        return []
+    return [("data.classes", corpus.classes, "Tables, plots and the model keep this order.")]
+
+
+def _choices(path: Path, given: dict[str, Any]) -> list[Choice]:
+    data = load(None, {"data": given}).data
+    stated: list[Choice] = [(f"data.{x}", getattr(data, x), "As you said.") for x in given]
+    if dimension := timed_dimension(path, by_preference="label" not in given):
+        return [
+            *stated,
             ("valence.corpus", str(path), "It has timed ratings, so the valence study runs."),
             ("valence.dimension", dimension, "What is rated."),
         ]
-    corpus = read_corpus(path)
-    tracks = survey(corpus, load().data).tracks
+    corpus = read_corpus(path, data.reading)
+    tracks = survey(corpus, data).tracks
     stop_on(corpus.problems)
     if not tracks:
         raise UserError(f"{path} has no usable recording. `mood inspect` on it says why.")
     named = ("data.corpus", str(path), f"{corpus.title}: {len(tracks):,} usable tracks.")
     return [
         named,
+        *stated,
+        *_labels(corpus),
         *(_mood_paper() if corpus.kind == "Aff-Wild2" else _own_recordings(corpus, tracks)),
     ]
 
 
-def config_for(path: Path) -> str:
-    """The text of a config.yaml, with the reason above each setting."""
+def config_for(path: Path, data: dict[str, Any]) -> str:
+    """The text of a config.yaml, with the reason above each setting. The user has given `data`."""
     if not path.exists():
         raise UserError(f"{path} is not there. Name a corpus's folder, or a manifest.")
     sections: dict[str, list[str]] = {}
-    for name, value, reason in _choices(Path(os.path.abspath(path))):
+    for name, value, reason in _choices(Path(os.path.abspath(path)), data):
         section, setting = name.split(".")
-        lines = [f"  # {reason}", f"  {setting}: {json.dumps(value, ensure_ascii=False)}"]
+        lines = [
+            f"  # {' '.join(reason.split())}",
+            f"  {setting}: {json.dumps(value, ensure_ascii=False)}",
+        ]
         sections.setdefault(section, [f"{section}:"]).extend(lines)
     header = "# Chosen for this corpus and machine. `mood settings` prints all the other settings."
     text = "\n".join([header, *(line for lines in sections.values() for line in lines), ""])
@@ -130,5 +148,5 @@ def config_for(path: Path) -> str:
         config = load(Path(draft))
         problems = read_study(config, Path(draft)).problems()
     # A paper's own settings are kept even for too small a part of its corpus; the user mends them.
-    stop_on([x for x in problems if config.clips.whole or x.severity is Severity.WRONG])
+    stop_on([x for x in problems if config.clips.whole or x.severity is not Severity.TOO_FEW])
     return text

@@ -86,7 +86,7 @@ class _Estimate:
             published = self.untrained(*pretrained)
             size = network.size or own_size(published)
             batch = batch if self.device == "cuda" else 2  # or it would take minutes
-        classes = len(self.study.survey.corpus.classes)
+        classes = len(self.study.survey.corpus.classes) or 1
         net = MoodNet(network, n, classes, with_delta=False, published=published)
         return _pace(net, (batch, n, size, size, 3), choose(self.device, precision))
 

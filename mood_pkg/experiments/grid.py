@@ -32,6 +32,7 @@ _UNUSED_IF_FROZEN = {
     "training.learning_rate", "training.decay_every", "training.augment",
     "training.pretrained_rate",
 }  # fmt: skip
+_ONLY_FOR_CLASSES = {"training.class_weights", "distillation.temperature", "distillation.scale"}
 
 Axes = dict[str, tuple[Any, ...]]  # the values of each `section.setting`
 
@@ -130,7 +131,7 @@ def _check(config: Config, name: str, axes: Axes, clips: Clips, network: Network
         raise UserError(f"{where} varies {min(idle)}, which these runs do not use. Remove it.")
 
 
-def _cells(config: Config, name: str, axes: Axes) -> Iterator[Cell]:
+def _cells(config: Config, name: str, axes: Axes, target: str) -> Iterator[Cell]:
     folds = range(config.data.folds) if config.data.folds else [None]
     for values in itertools.product(*axes.values()):
         point = dict(zip(axes, values, strict=True))
@@ -159,7 +160,7 @@ def _cells(config: Config, name: str, axes: Axes) -> Iterator[Cell]:
         for model, delta in _models(name, axes):
             own = sections if OBJECTIVES[model].teacher else sections | {"distillation": None}
             runs = tuple(
-                Run(model, delta, seed=seed, fold=fold, inputs=inputs, **own)
+                Run(model, delta, seed=seed, fold=fold, target=target, inputs=inputs, **own)
                 for seed in config.sweep.seeds
                 for fold in folds
             )
@@ -179,7 +180,16 @@ def _declared(config: Config) -> dict[str, tuple[str, Axes]]:
     return declared | {name: (f"Sweep: {name}", axes) for name, axes in sweep.custom.items()}
 
 
-def make_tables(config: Config) -> tuple[list[Table], dict[str, str]]:
+def _for_a_number(name: str, title: str, axes: Axes) -> tuple[str, Axes]:
+    """A student learns its teacher's number by squared error, which has no temperature."""
+    if name == "distillation":
+        return "Table VI: TS-Net by α", {"distillation.alpha": axes["distillation.alpha"]}
+    if idle := axes.keys() & _ONLY_FOR_CLASSES:
+        raise UserError(f"config.yaml: table {name} varies {min(idle)}, which needs classes.")
+    return title, axes
+
+
+def make_tables(config: Config, target: str = "mood") -> tuple[list[Table], dict[str, str]]:
     """The tables that the settings allow, and for each of the others why not."""
     too_many = UserError(
         f"config.yaml: the sweep is over the limit of {MAX_RUNS:,} runs. Shorten it."
@@ -191,7 +201,9 @@ def make_tables(config: Config) -> tuple[list[Table], dict[str, str]]:
         raise too_many
     tables, left_out = [], {}
     for name, (title, axes) in declared.items():
-        cells = tuple(_cells(config, name, axes))
+        if target == "number":
+            title, axes = _for_a_number(name, title, axes)
+        cells = tuple(_cells(config, name, axes, target))
         if not cells:
             left_out[name] = "its list in the sweep is empty"
         elif config.siamese.is_given:

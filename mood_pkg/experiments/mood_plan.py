@@ -72,6 +72,7 @@ class MoodPlanner:
         teacher = teacher_of(run)
         learns_delta = run.needs_siamese and OBJECTIVES[run.model].learns_delta
         siamese_settings = self.study.siamese_recipe if run.needs_siamese else None
+        label = None if self.corpus.label == "mood" else self.corpus.label
         stores, keyed_stores = self._stores_of(run)
         args: dict[str, Any] = {
             "run": run,
@@ -79,7 +80,11 @@ class MoodPlanner:
             "delta_file": self.delta.labels(run.clips, run.fold) if learns_delta else None,
             "teacher": self.train(teacher) if teacher else None,
             "stores": stores,
-            "about": {"corpus": self.corpus.kind, "synthetic": self.is_synthetic([run])},
+            "about": {
+                "corpus": self.corpus.kind,
+                "synthetic": self.is_synthetic([run]),
+                "label": label,
+            },
             "other_settings": Unkeyed({"data": self.data, "siamese": siamese_settings}),
         }
         stage = stages.DISTIL if teacher else stages.TRAIN

@@ -82,6 +82,7 @@ class MoodResults:
             "synthetic": self.corpus.synthetic,
             "problems": problems,
             "fps": self.data.fps,
+            "columns": [track.columns for track in self.study.survey.tracks],
         }
         job = self.plan.add(stages.SUMMARY, args)
         return job.publish_as("data", "summary.json", "tracks.csv", "left_out.csv")

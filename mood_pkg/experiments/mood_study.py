@@ -113,8 +113,10 @@ def _check_can_centre(found: Survey) -> None:
 
 def read_mood_study(config: Config, path: Path, folder: Path) -> MoodStudy:
     """The study in `folder` of the corpus at `path`."""
-    tables, left_out = make_tables(config)
-    corpus = read_corpus(path, config.data.tracks, folder / CACHES / "probes.json")
+    tables, left_out = make_tables(config)  # a mistake in the sweep should not wait for the corpus
+    corpus = read_corpus(path, config.data.reading, folder / CACHES / "probes.json")
+    if not corpus.classes:
+        tables, left_out = make_tables(config, "number")
     if any(run.network.voice for run in runs_of(tables)):
         _listen(corpus)
     found = survey(corpus, config.data, folder)

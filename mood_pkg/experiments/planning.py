@@ -18,10 +18,11 @@ _ENCODER_FILES = "*config.json", "README.md", "model*.safetensors*"
 
 
 def by_shard(tracks: list[Track], shards: int) -> dict[int, list[Track]]:
-    """By name, so that a new video changes only its own shard."""
+    """By name, so that a new video changes only its own shard. Its segments stay together."""
     members: dict[int, list[Track]] = {}
     for track in tracks:
-        members.setdefault(zlib.crc32(track.name.encode()) % shards, []).append(track)
+        name = track.recording if track.segment else track.name
+        members.setdefault(zlib.crc32(name.encode()) % shards, []).append(track)
     return dict(sorted(members.items()))
 
 

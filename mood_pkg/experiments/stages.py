@@ -57,8 +57,8 @@ AGREEMENT = Stage("agreement", "mood_pkg.experiments.summary:write_agreement", "
 TRAIN = Stage("train", "mood_pkg.training.runs:train_run", "runs", kind="training")
 DISTIL = replace(TRAIN, name="distil")
 REFIT = Stage("refit", "mood_pkg.training.refit:refit", "runs", kind="training")
-HEADLINE = Stage("headline", "mood_pkg.evaluation.headline:write_headline", "tables")
-TABLE = Stage("table", "mood_pkg.evaluation.tables:write_table", "tables")
+HEADLINE = Stage("headline", "mood_pkg.evaluation.headline:write_headline", "tables", version=2)
+TABLE = Stage("table", "mood_pkg.evaluation.tables:write_table", "tables", version=2)
 EXPORT = Stage("export", "mood_pkg.export.folders:export_mood", "models")
 
 RECORDINGS = Stage(

@@ -28,7 +28,7 @@ def training_record(job: Job) -> dict[str, Any]:
 
 def _scores(job: Job) -> str:
     record = training_record(job)
-    words = [f"{x} {record[x]:.3f}" for x in ("weighted_f1", "pair_accuracy") if x in record]
+    words = [f"{x} {record[x]:.3f}" for x in ("weighted_f1", "ccc", "pair_accuracy") if x in record]
     if record.get("beats_chance") is False:
         words.append("never clearly beat chance on validation")
     return ", ".join(words)

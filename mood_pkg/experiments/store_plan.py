@@ -82,6 +82,7 @@ class StorePlanner:
             "clips": clips,
             "fps": self.data.fps,
             "only_true_delta": only_true_delta,
+            "split_kind": self.study.survey.split.kind,
         }
         return self.plan.add(stages.INDEX, args, seconds=self.labelling_seconds(clips))
 

@@ -11,7 +11,7 @@ from mood_pkg.config.settings import Clips
 from mood_pkg.corpora.tracks import Corpus
 from mood_pkg.errors import Problem, Severity
 from mood_pkg.evaluation import scores
-from mood_pkg.experiments.survey import Survey
+from mood_pkg.experiments.survey import Survey, balance_columns
 from mood_pkg.labels.clips import true_delta
 from mood_pkg.labels.index import Index, load_tracks, take_stored
 from mood_pkg.labels.split_file import Split
@@ -31,8 +31,9 @@ def write_summary(
     synthetic: bool,
     problems: list[tuple[Severity, str, str]],
     fps: float | None,
+    columns: list[dict[str, str]],
 ) -> None:
-    """Write `summary.json`, `tracks.csv` and `left_out.csv` into the folder `out`."""
+    """Write `summary.json`, `tracks.csv` and `left_out.csv`. `columns` are a manifest's own."""
     tracks, stored = load_tracks(labels), open_shards(shards)
     found = [Problem(*row) for row in problems]
     for track in tracks:
@@ -47,9 +48,12 @@ def write_summary(
     files.write_text(out / "left_out.csv", to_csv(["kind", "where", "why"], left_out))
 
     header = ["track", "subject", "split", "mood", "frames", "faces", *(x.name for x in settings)]
+    others = list(dict.fromkeys(name for own in columns for name in own))
+    header += [f"manifest_{name}" if name in header else name for name in others]
     rows = [
-        [x.name, x.subject, x.split, classes[x.mood or 0], x.frames, len(stored[x.name].frames)]
+        [x.name, x.subject, x.split, whole.written(x.mood), x.frames, len(stored[x.name].frames)]
         + [survey.counts(clips)[at] for clips in settings]
+        + [columns[at].get(name, "") for name in others]
         for at, x in enumerate(tracks)
     ]
     files.write_text(out / "tracks.csv", to_csv(header, rows))
@@ -58,6 +62,7 @@ def write_summary(
         "classes": classes,
         "synthetic": synthetic,
         "tracks": len(tracks),
+        "balance_columns": balance_columns(classes),
         "balance": {clips.name: survey.balance(clips) for clips in settings},
         "left_out": left_out,
     }

@@ -1,7 +1,8 @@
 """What a study would get from a corpus, and all that is wrong with it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +13,21 @@ from mood_pkg.corpora.layout import fold
 from mood_pkg.corpora.tracks import MOODS, Corpus, Track
 from mood_pkg.errors import Problem, Severity
 from mood_pkg.labels.clips import true_delta
-from mood_pkg.labels.index import SPLITS, clips_of, shortage
+from mood_pkg.labels.index import BY_TIME, OWN_VALIDATION, SPLITS, clips_of, shortage
 from mood_pkg.labels.mood import mood_of
 from mood_pkg.labels.split_file import Split, file_name, split_tracks
 from mood_pkg.labels.splits import Draw
+from mood_pkg.labels.time_split import split_by_time
+
+_MANY_LOST = 0.1  # of the tracks
+_LOST_SHARE = 0.6  # a class whose share of the clips is below this much of its share of the tracks
+_SHORTEST_ADVISED = 8  # frames
 
 
 def check_names(corpus: Corpus, splits_count: bool) -> None:
     named: dict[str, Track] = {}
     sides: dict[str, Track] = {}
+    videos: dict[str, Track] = {}
     for track in corpus.tracks:
         if (first := named.setdefault(track.name, track)) is not track:
             what = (
@@ -33,7 +40,14 @@ def check_names(corpus: Corpus, splits_count: bool) -> None:
                 fix = "Put all of a person's tracks in one split."
                 if not corpus.subjects_named:
                     fix += " If these are two people, name them in data.tracks."
-                what = f"subject {track.subject!r} is in both train and test ({first.where}). {fix}"
+                both = " and ".join(x for x in SPLITS if x in (first.split, track.split))
+                what = f"subject {track.subject!r} is in both {both} ({first.where}). {fix}"
+                corpus.report(Severity.WRONG, track.where, what)
+            elif (
+                track.segment
+                and (first := videos.setdefault(track.recording, track)).split != track.split
+            ):
+                what = f"is in another split than {first.where}. Put a video's segments in one."
                 corpus.report(Severity.WRONG, track.where, what)
 
 
@@ -53,7 +67,6 @@ def _check_rates(corpus: Corpus, tracks: list[Track], data: Data) -> None:
 
 
 def _label(corpus: Corpus) -> None:
-    lowest = []
     for track in corpus.tracks:
         if track.valence is None:
             continue
@@ -62,14 +75,11 @@ def _label(corpus: Corpus) -> None:
             corpus.report(Severity.LEFT_OUT, track.name, "has no valid rating.")
             track.source = None
             continue
-        lowest.append(np.nanmin(track.valence))
         if track.mood is None:
             track.mood = rated
         elif track.mood != rated:
-            what = f"its ratings say {MOODS[rated]}; the stated {MOODS[track.mood]} is used."
+            what = f"its ratings say {MOODS[rated]}; the stated {MOODS[int(track.mood)]} is used."
             corpus.report(Severity.NOTE, track.where, what)
-    if len(lowest) >= 5 and min(lowest) >= 0:
-        corpus.caveats.append("No rating is below 0. If the scale is 0 to 1, the moods are wrong.")
 
 
 @dataclass
@@ -119,10 +129,45 @@ class Survey:
         some = self.counts(clips, only_true_delta) > 0
         for number, tracks in self.folds.items():
             split = np.array([SPLITS.index(str(track.split)) for track in tracks], int)
-            mood = np.array([track.mood for track in tracks], int)
+            mood = np.array([track.mood for track in tracks], float)
             if lack := shortage(split[some], mood[some]):
                 return lack if number is None else f"{lack} of fold {number}"
         return None
+
+    def _length(self, track: Track) -> int:
+        """In the frames that t counts."""
+        return int(track.frames * self.fps / track.fps) if self.fps and track.fps else track.frames
+
+    def _length_advice(self) -> str:
+        shortest = min(map(self._length, self.tracks))
+        shorter = f"`clips.t: {shortest}` or less, or " if shortest >= _SHORTEST_ADVISED else ""
+        return f"Set {shorter}`clips.whole: true`."
+
+    def _length_problem(self, clips: Clips) -> Problem | None:
+        """Whether t loses many tracks, or gives the classes other shares than the tracks have."""
+        if clips.whole:
+            return None
+        counts, classes, root = self.counts(clips), self.corpus.classes, str(self.corpus.root)
+        short = sum(self._length(track) < clips.t for track in self.tracks)
+        if short > _MANY_LOST * len(counts):
+            what = (
+                f"t = {clips.t} is longer than {short:,} of {len(counts):,} tracks, which are lost."
+            )
+            return Problem(Severity.NOTE, root, f"{what} {self._length_advice()}")
+        if not classes:
+            return None
+        labels = np.array([track.mood for track in self.tracks], int)
+        tracks, own = (np.bincount(labels, x, len(classes)) for x in (None, counts))
+        if (own / own.sum() >= _LOST_SHARE * tracks / tracks.sum()).all():
+            return None
+        each = (
+            f"{x} {int(y):,} and {int(z):,}" for x, y, z in zip(classes, tracks, own, strict=True)
+        )
+        what = (
+            f"t = {clips.t} changes the classes' balance, as their tracks differ in length. Tracks "
+            f"and clips: {'; '.join(each)}. With `clips.whole: true`, each track counts once."
+        )
+        return Problem(Severity.NOTE, root, what)
 
     def problems(self, settings: list[Clips]) -> list[Problem]:
         """The corpus's own problems, and those of these settings."""
@@ -131,19 +176,20 @@ class Survey:
         if empty := [split for split in SPLITS if not sizes[split]]:
             what = (
                 f"the {' and the '.join(empty)} split is empty. A study needs at least one "
-                "subject to test, one to validate, and two moods to train on."
+                "subject to test, one to validate, and two labels to train on."
             )
             found.append(Problem(Severity.TOO_FEW, root, what))
         for clips in settings:
             if not self.counts(clips).any() and self.tracks:
                 longest = max(track.frames for track in self.tracks)
                 what = f"{clips.name} gives no clips; the longest track has {longest} frames."
-                fix = "Lower t (clips.t and sweep.t), or keep fewer sweep.tables."
+                fix = f"{self._length_advice()} Table IV's are in sweep.t."
                 found.append(Problem(Severity.TOO_FEW, root, f"{what} {fix}"))
             elif not empty and (lack := self.shortage(clips)):
                 what = f"{clips.name}: {lack}. Add subjects{'' if clips.whole else ', or lower t'}."
                 found.append(Problem(Severity.TOO_FEW, root, what))
         useful = [clips for clips in settings if self.counts(clips).any()]
+        found += filter(None, (self._length_problem(clips) for clips in useful))
         for at, track in enumerate(self.tracks):
             if without := [clips.name for clips in useful if not self.counts(clips)[at]]:
                 cause = "is too short, or has too many gaps,"
@@ -157,22 +203,43 @@ class Survey:
         return found
 
     def balance(self, clips: Clips) -> list[list[object]]:
-        """For each split: subjects, tracks, and the clips of each class."""
+        """For each split: subjects and tracks that have clips, and then the `balance_columns`."""
         rows: list[list[object]] = []
         labels = range(len(self.corpus.classes))
         for split in SPLITS:
             ours = [
                 pair
                 for pair in zip(self.tracks, self.counts(clips), strict=True)
-                if pair[0].split == split
+                if pair[0].split == split and pair[1]
             ]
-            by_mood = [sum(int(n) for x, n in ours if x.mood == mood) for mood in labels]
+            by_mood: list[object] = [sum(int(n) for x, n in ours if x.mood == k) for k in labels]
+            if not labels:
+                values = np.array([track.mood for track, _ in ours], float)
+                spread = [f"{f(values):.3g}" if ours else "" for f in (np.mean, np.std)]
+                by_mood = [sum(int(n) for _, n in ours), *spread]
             rows.append([split, len({fold(x.subject) for x, _ in ours}), len(ours), *by_mood])
         return rows
 
 
+def balance_columns(classes: Sequence[str]) -> list[str]:
+    return list(classes) or ["clips", "mean", "standard deviation"]
+
+
+def _check_classes(corpus: Corpus, tracks: list[Track]) -> None:
+    subjects: list[set[str]] = [set() for _ in corpus.classes]
+    for track in tracks if corpus.classes else ():
+        subjects[int(track.mood or 0)].add(fold(track.subject))
+    if len(set().union(*subjects)) > 2:
+        for name, own in zip(corpus.classes, subjects, strict=True):
+            if len(own) < 2 and corpus.classes != MOODS:
+                what = f"class {name!r} has {len(own)} subjects, too few to both train and test."
+                corpus.report(Severity.NOTE, corpus.root, what)
+
+
 def split_subjects(paper: str, tracks: list[Track], data: Data, study: Path | None) -> Split:
     """The split that the settings ask for, with everyone in it whom the study has drawn before."""
+    if not data.folds and any(track.split == "validation" for track in tracks):
+        return Split({None: [replace(track) for track in tracks]}, kind=OWN_VALIDATION)
     has_own_split = any(track.split for track in tracks)
     test_share = None if data.folds or has_own_split else data.test_share
     draw = Draw(data.split_seed, data.validation_share, data.folds, test_share)
@@ -184,4 +251,14 @@ def survey(corpus: Corpus, data: Data, study: Path | None = None) -> Survey:
     _label(corpus)
     usable = [track for track in corpus.tracks if track.source and track.mood is not None]
     _check_rates(corpus, usable, data)
-    return Survey(corpus, data.fps, split_subjects("mood", usable, data, study))
+    _check_classes(corpus, usable)
+    if not data.split_by_time:
+        return Survey(corpus, data.fps, split_subjects("mood", usable, data, study))
+    corpus.caveats.append(
+        f"Subject-dependent: each person's last recordings by {data.split_by_time} test a model "
+        "that has learnt from their earlier ones, so the scores say nothing of new people."
+    )
+    tracks = split_by_time(
+        corpus, usable, data.split_by_time, data.test_share, data.validation_share
+    )
+    return Survey(corpus, data.fps, Split({None: tracks}, kind=BY_TIME))

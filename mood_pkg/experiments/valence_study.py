@@ -35,11 +35,11 @@ def _calibration_runs(tracks: list[Track]) -> int:
 def read_valence_study(config: Config, path: Path, folder: Path | None = None) -> ValenceStudy:
     """The study of the corpus at `path`. With its `folder`, an earlier split holds."""
     valence = config.valence
-    corpus = read_recordings(path, valence.dimension, valence.gold_standard)
+    corpus = read_recordings(path, valence.dimension, valence.gold_standard, config.data.reading)
     check_names(corpus, True)
     usable = [track for track in corpus.tracks if track.source]
     data = config.data.model_copy(
-        update={"folds": None, "validation_share": valence.validation_share}
+        update={"folds": None, "split_by_time": None, "validation_share": valence.validation_share}
     )
     study = ValenceStudy(corpus, split_subjects("valence", usable, data, folder))
     sizes = Counter(track.split for track in study.tracks)

@@ -14,6 +14,7 @@ from mood_pkg.config.settings import DEPTHS, Network
 from mood_pkg.evaluation.choice import best_candidate
 from mood_pkg.evaluation.headline import HEADLINE, in_words
 from mood_pkg.evaluation.render import markdown, score
+from mood_pkg.evaluation.scoring import scoring_of
 from mood_pkg.export.framing import Framing
 from mood_pkg.media.detector import credit
 from mood_pkg.models.registry import backbone_of, is_frozen
@@ -134,13 +135,14 @@ def export_mood(
     best = best_candidate([list(runs.values()) for runs in candidates])
     runs, study = candidates[best], files.read_json(headline / HEADLINE)
     records = {name: files.read_json(folder / files.RECORD) for name, folder in runs.items()}
+    scoring = scoring_of(next(iter(records.values())))
     if refitted:
         name, record = "results/refit", next(iter(records.values()))
         seed = record["settings"]["seed"]
         folds = {x: own for x, own in records.items() if own["settings"]["seed"] == seed}
         scores = {
-            "validation_f1": fmean(x["validation_f1"] for x in folds.values()),
-            "weighted_f1": study["score"],
+            scoring.validation: fmean(x[scoring.validation] for x in folds.values()),
+            scoring.score: study["score"],
         }
         score_words = (
             f"choosing a model in this way inside each fold gave a {in_words(study)}. This one was "
@@ -149,17 +151,34 @@ def export_mood(
     else:
         name = list(runs)[best_candidate([[folder] for folder in runs.values()])]
         record, folds = records[name], {name: records[name]}
-        scores = {key: record[key] for key in ("validation_f1", "weighted_f1")}
+        scores = {key: record[key] for key in (scoring.validation, scoring.score)}
         score_words = (
-            f"weighted F1 over clips of {score(record['validation_f1'])} on validation subjects, "
-            f"{score(record['weighted_f1'])} on test subjects"
+            f"{scoring.name} over {'clips' if record['classes'] else 'recordings'} of "
+            f"{score(record[scoring.validation])} in validation, and "
+            f"{score(record[scoring.score])} in the test"
+        )
+    if study["subject_dependent"]:
+        score_words += (
+            ". That is subject-dependent: it was tested on the people whom it learnt from, and "
+            f"{scoring.baseline_words} scores {score(study['baseline'])}"
         )
     if not any(x["beats_chance"] for x in folds.values()):
         score_words += ". It never clearly beat chance on the validation subjects"
     settings, logits = record["settings"], _validation_logits([runs[x] for x in folds])
     tracks = len(np.unique(logits["validation_track"]))
+    if record["classes"]:
+        validation = logits["validation"].astype(float), logits["validation_mood"]
+        calibration = calibrate(*validation, tracks, with_bias=not encoders[best])
+        classes = ", ".join(record["classes"])
+        output = f"the probabilities of {classes}, calibrated on {tracks} validation tracks"
+    else:  # the same arithmetic gives back the label's own unit
+        own = files.read_json(refitted / files.RECORD) if refitted else record
+        calibration = {"temperature": 1 / own["label_deviation"], "bias": [own["label_mean"]]}
+        output = "a number"
     model = {
         "kind": "mood",
+        "label": study["label"],
+        "subject_dependent": study["subject_dependent"],
         "model": record["model"],
         "run": name,
         "classes": record["classes"],
@@ -178,12 +197,7 @@ def export_mood(
         "rates": rates,
         "precision": settings["training"]["precision"],
         **framing.describe(),
-        "calibration": calibrate(
-            logits["validation"].astype(float),
-            logits["validation_mood"],
-            tracks,
-            with_bias=not encoders[best],
-        ),
+        "calibration": calibration,
         "siamese": None,
         "versions": record["versions"],
     }
@@ -195,7 +209,7 @@ def export_mood(
         ),
         "Input": _input_words(settings),
         "Score": score_words,
-        "Probabilities": f"calibrated on {tracks} validation tracks",
+        "Output": f"{study['label']}, as {output}",
     }
     for kind, about in model["encoders"].items():
         copies |= _encoder_files(encoders[best][kind], kind)

@@ -19,6 +19,7 @@ from mood_pkg.store import hdf5
 from mood_pkg.store.shards import StoredTrack, open_shards
 
 SPLITS = ("train", "validation", "test")
+BY_TIME, OWN_VALIDATION = "by time", "own validation"  # the kinds of split that are not drawn
 _FACTS = ("name", "subject", "recording", "split", "mood", "fps", "source_frames", "uses_voice")
 _PER_FRAME = ("valence", "expressions")
 
@@ -94,22 +95,29 @@ class Index:
     classes: list[str]
     names: list[str]
     subjects: list[str]
-    groups: list[str]  # of subjects who share recordings, and are never split up
+    groups: list[
+        str
+    ]  # which are never split up: subjects who share recordings; by time, recordings
     track: np.ndarray
     start: np.ndarray
     rows: np.ndarray  # clips × n, into the track's stored frames; -1 without a face
     seconds: np.ndarray  # clips × 2: when each begins and ends, in a video
-    mood: np.ndarray  # a place in `classes`
+    mood: np.ndarray  # a place in `classes`; without any, a number
     split: np.ndarray  # a place in SPLITS
     true_delta: np.ndarray
+    by_time: bool = False  # the test subjects' earlier recordings are learnt from
+    own_validation: bool = False  # the corpus names the validation subjects, so none is learnt from
 
     def ids(self, split: str) -> np.ndarray:
         """The clips of one split."""
         return np.flatnonzero(self.split == SPLITS.index(split))
 
     def outside_test(self) -> np.ndarray:
-        """The clips that a probe learns from. It validates on folds of its own."""
         return np.flatnonzero(self.split != SPLITS.index("test"))
+
+    def first_clips(self, ids: np.ndarray) -> np.ndarray:
+        """Of these clips, one for each track."""
+        return ids[np.unique(self.track[ids], return_index=True)[1]]
 
     def save(self, path: Path) -> None:
         with hdf5.writing(path) as file:
@@ -135,6 +143,7 @@ def write_index(
     clips: Clips,
     fps: float | None,
     only_true_delta: bool,
+    split_kind: str | None = None,
 ) -> None:
     tracks, stored = load_tracks(labels), open_shards(shards)
     starts, rows, seconds, deltas = [], [], [], []
@@ -154,14 +163,16 @@ def write_index(
         classes=list(classes),
         names=[track.name for track in tracks],
         subjects=[track.subject for track in tracks],
-        groups=group_names(tracks),
+        groups=[x.recording for x in tracks] if split_kind == BY_TIME else group_names(tracks),
         track=owner,
         start=np.concatenate(starts),
         rows=np.concatenate(rows),
         seconds=np.concatenate(seconds),
-        mood=np.array([track.mood for track in tracks], np.int16)[owner],
+        mood=np.array([track.mood for track in tracks], np.int16 if classes else float)[owner],
         split=np.array([SPLITS.index(str(track.split)) for track in tracks], np.int8)[owner],
         true_delta=np.concatenate(deltas),
+        by_time=split_kind == BY_TIME,
+        own_validation=split_kind == OWN_VALIDATION,
     )
     if lack := shortage(index.split, index.mood):
         raise UserError(
@@ -176,5 +187,5 @@ def shortage(split: np.ndarray, mood: np.ndarray) -> str | None:
     if empty := [name for at, name in enumerate(SPLITS) if not (split == at).any()]:
         return f"no clips in the {' or '.join(empty)} split"
     if np.ptp(mood[split == SPLITS.index("train")]) == 0:
-        return "all training clips have one mood"
+        return "all training clips have one label"
     return None

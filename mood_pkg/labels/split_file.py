@@ -20,6 +20,7 @@ class Split:
     folds: dict[int | None, list[Track]]  # the tracks, in one order, with their splits
     path: Path | None = None
     unsaved: str | None = None  # the file's text, if it lacks somebody
+    kind: str | None = None  # BY_TIME or OWN_VALIDATION, if it is not drawn
 
     def save(self) -> None:
         if self.path and self.unsaved:

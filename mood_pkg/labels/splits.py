@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -41,8 +42,12 @@ class Group:
         return {caseless(track.subject) for track in self.tracks}
 
     @property
-    def commonest_class(self) -> int:
-        counts = Counter(track.mood or 0 for track in self.tracks)
+    def mean_label(self) -> float:
+        return fmean(track.mood or 0 for track in self.tracks)
+
+    @property
+    def commonest_class(self) -> float:
+        counts = Counter(0 if track.mood is None else track.mood for track in self.tracks)
         return max(sorted(counts), key=counts.__getitem__)
 
 
@@ -73,9 +78,13 @@ def group_names(tracks: Sequence[Track]) -> list[str]:
 
 def _strata(groups: Sequence[Group], seed: int, purpose: str) -> list[list[Group]]:
     """The groups of each commonest class, in an order that the seed and their names decide."""
-    by_class: dict[int, list[Group]] = {}
+    stratum = {group.name: group.commonest_class for group in groups}
+    if any(isinstance(label, float) for label in stratum.values()):  # numbers go by thirds
+        ranked = sorted(groups, key=lambda group: (group.mean_label, group.name))
+        stratum = {group.name: 3 * rank // len(groups) for rank, group in enumerate(ranked)}
+    by_class: dict[float, list[Group]] = {}
     for group in sorted(groups, key=lambda group: digest(seed, purpose, group.name)):
-        by_class.setdefault(group.commonest_class, []).append(group)
+        by_class.setdefault(stratum[group.name], []).append(group)
     return [by_class[label] for label in sorted(by_class)]
 
 

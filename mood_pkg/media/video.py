@@ -122,6 +122,17 @@ def probe(path: Path) -> VideoInfo:
         return VideoInfo(frames, _rate(stream), seconds or frames / _rate(stream), has_sound)
 
 
+def frame_times(path: Path) -> np.ndarray:
+    """Each frame's seconds from the first, without decoding; evenly spaced if none are stated."""
+    with _open(path) as container:
+        stream = _video_stream(container, path)
+        stamps = [packet.pts for packet in _packets(container, [stream])]
+        if None in stamps or not stream.time_base:
+            return np.arange(len(stamps)) / _rate(stream)
+        times = np.sort(np.array(stamps, float)) * float(stream.time_base)
+        return times - times[:1]
+
+
 def has_sound(path: Path) -> bool:
     with _open(path) as container:
         return _sound_stream(container) is not None

@@ -38,7 +38,11 @@ class MoodNet(nn.Module):
         net = cls(network, frames, classes, with_delta=False, published=published)
         weights = load_file(path)
         net.load_state_dict(
-            {name: x for name, x in weights.items() if not name.startswith(("delta.", "voice."))}
+            {
+                name: x
+                for name, x in weights.items()
+                if not name.startswith(("delta.", "voice.", "face_factor"))
+            }
         )
         return net.eval().requires_grad_(False)
 

@@ -9,24 +9,11 @@ from typing import Any
 
 from mood_pkg.config.settings import BACKBONES, INFLATED, VIDEO_NETWORKS, Network, Run
 
-
-@dataclass(frozen=True)
-class Target:
-    """The `Task`s that learn one kind of label."""
-
-    from_pixels: str
-    from_features: str  # of frozen encoders
-    from_both: str  # the face's pixels, and the voice's features
-
-
+# "mood" stands for any classes.
 TARGETS = {
-    "mood": Target(
-        "mood_pkg.training.mood:MoodTask",
-        "mood_pkg.training.probe:ProbeTask",
-        "mood_pkg.training.fused:FusedTask",
-    )
+    "mood": "mood_pkg.training.targets:Classes",
+    "number": "mood_pkg.training.targets:Numbers",
 }
-
 # What each choice reads.
 INPUTS = {"face": ("face",), "voice": ("voice",), "both": ("face", "voice")}
 

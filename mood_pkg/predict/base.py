@@ -82,7 +82,8 @@ class Model:
             "faces": faces,
             "notes": notes,
             "model": {
-                name: self.about.get(name) for name in ("kind", "dimension", "corpus", "synthetic")
+                name: self.about.get(name)
+                for name in ("kind", "dimension", "corpus", "synthetic", "label")
             },
         }
         if self.warning:

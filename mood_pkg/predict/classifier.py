@@ -83,7 +83,7 @@ def encode_again(
 class Classifier:
     def __init__(self, folder: Path, about: dict[str, Any], compute: Compute) -> None:
         self.compute = compute
-        self.classes = len(about["classes"])
+        self.columns = 2 * len(about["classes"]) or 1
         self.is_pretrained = "face" in about["encoders"]
         self.network = WholeNetwork(folder, about).to(compute.device)
 
@@ -112,9 +112,9 @@ class Classifier:
             return self.network.face_logits(self.compute.send(faces))
 
     def classify(self, seen: Seen, people: list[PersonClips]) -> list[np.ndarray]:
-        """For each person, clips × the calibrated and then the raw probabilities."""
+        """For each person, clips × the calibrated and then the raw probabilities, or one number."""
         faces, bins = self._faces(seen, people), self._voice(seen)
-        answers = [np.empty((len(x.windows.starts), 2 * self.classes)) for x in people]
+        answers = [np.empty((len(x.windows.starts), self.columns)) for x in people]
         for person, out in zip(people, answers, strict=True):
             for part in person.batches():
                 logits = []
@@ -123,6 +123,6 @@ class Classifier:
                 if person.seconds is not None and bins is not None:
                     features = self.compute.send(pool_voice(bins, person.seconds[part]))
                     logits.append(self.network.probe["voice"](features))
-                both = self.network.probabilities(torch.stack(logits).sum(0))
+                both = self.network.answers(torch.stack(logits).sum(0))
                 out[part] = torch.cat(both, 1).cpu().numpy()
         return answers

@@ -58,9 +58,10 @@ class MoodModel(Model):
         return PersonClips(found, spooled, seconds_of(found, self.clips, times) if heard else None)
 
     def _table(self, found: Windows, probabilities: np.ndarray, times: np.ndarray) -> pd.DataFrame:
-        table = pd.DataFrame(probabilities.round(7), columns=self._calibrated + self._raw)
-        table["start"] = found.starts
-        table["mood"] = np.array(self.classes)[probabilities[:, : len(self.classes)].argmax(1)]
+        columns = self._calibrated + self._raw or ["mood"]
+        table = pd.DataFrame(probabilities.round(7), columns=columns).assign(start=found.starts)
+        if self.classes:
+            table["mood"] = np.array(self.classes)[probabilities[:, : len(self.classes)].argmax(1)]
         table["start_seconds"], table["end_seconds"] = times[found.frames[:, [0, -1]]].round(3).T
         return table
 
@@ -73,7 +74,9 @@ class MoodModel(Model):
             "mood": None,
             "clips": len(table),
         }
-        if len(table):
+        if len(table) and not self.classes:
+            face["mood"] = float(f"{table['mood'].mean():.6g}")
+        elif len(table):
             probabilities = table[self._calibrated].mean().to_numpy()
             face |= {
                 "mood": self.classes[probabilities.argmax()],

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import safe_open
 from torch import Tensor, nn
 
 from mood_pkg import files
@@ -35,22 +36,28 @@ class WholeNetwork(nn.Module):
         if is_frozen(network):
             self.face_encoder = FaceEncoder(folder / "face", network.size, about.get("depths", 1))
         else:
-            shape = about["clips"]["n"], len(about["classes"])
+            shape = about["clips"]["n"], len(about["classes"]) or 1
             self.pixel_net = MoodNet.from_weights(weights, network, *shape, published)
         if "voice" in about["encoders"]:
             self.voice_encoder = VoiceEncoder(folder / "voice")
         self.probe = Probe.from_weights(weights)
+        with safe_open(weights, "pt") as file:  # a network's, beside a voice
+            stored = set(file.keys())
+            self.face_factor = (
+                file.get_tensor("face_factor").item() if "face_factor" in stored else 1
+            )
         self.temperature = about["calibration"]["temperature"]
         self.register_buffer("bias", torch.tensor(about["calibration"]["bias"]))
         self.eval().requires_grad_(False)
 
-    def probabilities(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """The calibrated ones, and the raw ones."""
-        return (logits / self.temperature + self.bias).softmax(1), logits.softmax(1)
+    def answers(self, logits: Tensor) -> tuple[Tensor, ...]:
+        """The calibrated probabilities and the raw ones; or else a number."""
+        calibrated = logits / self.temperature + self.bias
+        return (calibrated.softmax(1), logits.softmax(1)) if len(self.bias) > 1 else (calibrated,)
 
     def face_logits(self, clips: Tensor) -> Tensor:
         if self.pixel_net:
-            return self.pixel_net(to_input(clips))[0]
+            return self.face_factor * self.pixel_net(to_input(clips))[0]
         assert self.face_encoder
         vectors = as_stored(self.face_encoder(clips.flatten(0, 1))).float()
         return self.probe["face"](pool_frames(vectors.unflatten(0, (-1, clips.shape[1]))))
@@ -73,7 +80,7 @@ class WholeNetwork(nn.Module):
 
     def forward(
         self, clips: Tensor, sound: Tensor | None = None, seconds: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, ...]:
         """Of uint8 clips, and int16 sound as clips × stretches × samples.
 
         `seconds` is when each clip begins and ends in its sound, unless it is all of it.
@@ -81,8 +88,6 @@ class WholeNetwork(nn.Module):
         """
         logits = self.face_logits(clips)
         if self.voice_encoder is None or sound is None:
-            return self.probabilities(logits)
+            return self.answers(logits)
         has_face, has_sound = (x.flatten(1).float().abs().amax(1, True) > 0 for x in (clips, sound))
-        return self.probabilities(
-            has_face * logits + has_sound * self._voice_logits(sound, seconds)
-        )
+        return self.answers(has_face * logits + has_sound * self._voice_logits(sound, seconds))

@@ -39,7 +39,7 @@ def export_onnx(folder: Path, out: Path) -> MoodModel:
             network,
             tuple(examples.values()),
             input_names=list(examples),
-            output_names=["probabilities", "raw_probabilities"],
+            output_names=["probabilities", "raw_probabilities"] if model.classes else ["value"],
             dynamic_shapes=tuple(free.values()),
             verbose=False,
         )

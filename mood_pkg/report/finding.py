@@ -3,7 +3,9 @@
 from typing import Any
 
 from mood_pkg.evaluation.headline import in_words, model_words
+from mood_pkg.evaluation.notes import repeated_note
 from mood_pkg.evaluation.render import score
+from mood_pkg.evaluation.scoring import scoring_of
 
 Record = dict[str, Any]
 
@@ -41,41 +43,49 @@ def gains_in(table: Record) -> str | None:
     )
 
 
-def _beats_majority(cell: Record) -> bool:
-    return cell["low"] is not None and cell["low"] > cell["majority_f1"]
+def _beats_baseline(cell: Record) -> bool:
+    return cell["low"] is not None and cell["low"] > cell[scoring_of(cell).baseline]
 
 
-def _headline(baseline: str, others: list[Record], control: Record | None) -> str:
+def _headline(baseline: str, others: list[Record], control: Record | None, label: str) -> str:
     winners = [cell for cell in others if _verdict(cell) == 1]
     if not others:
         return f"Only {baseline} was trained, so this study does not tell whether Δ helps."
     if all(_verdict(cell) == -1 for cell in others):
-        return "Emotion-change (Δ) labels made mood inference worse."
+        return f"Emotion-change (Δ) labels made {label} inference worse."
     if not winners:
         return "This study shows no clear gain from emotion-change (Δ) labels."
-    if not any(map(_beats_majority, winners)):
-        return "Δ raised the score, but not clearly above always answering the commonest mood."
+    if not any(map(_beats_baseline, winners)):
+        return f"Δ raised the score, but not clearly above {scoring_of(others[0]).baseline_words}."
     only = f" for {winners[0]['model']} only" if winners != others else ""
     doubt = (
         ", but not clearly more than shuffled ones" if control and _verdict(control) != 1 else ""
     )
-    return f"Emotion-change (Δ) labels improved mood inference{only}{doubt}."
+    return f"Emotion-change (Δ) labels improved {label} inference{only}{doubt}."
 
 
 def _mood(table: Record, control: Record | None) -> list[str]:
     base, *others = table["cells"]
-    baseline = base["model"]
+    baseline, scoring = base["model"], scoring_of(base)
     first = (
-        f"{baseline} scores a weighted F1 of {score(base['weighted_f1'])}, and always answering "
-        f"the commonest mood scores {score(base['majority_f1'])}."
+        f"{baseline} scores a {scoring.name} of {score(base[scoring.score])}, and "
+        f"{scoring.baseline_words} scores {score(base[scoring.baseline])}."
     )
-    if not _beats_majority(base):
+    if not _beats_baseline(base):
         first += f" {baseline} is not clearly above that baseline."
     found = [
-        _headline(baseline, others, control),
+        _headline(baseline, others, control, table.get("label", "mood")),
         first,
-        *(f"{x['model']} scores {score(x['weighted_f1'])}: {_gain(x, baseline)}" for x in others),
+        *(f"{x['model']} scores {score(x[scoring.score])}: {_gain(x, baseline)}" for x in others),
     ]
+    if "mae" in base:
+        found.append(
+            f"{baseline}'s mean absolute error is {base['mae']:.3g}, and that baseline's "
+            f"{base['baseline_mae']:.3g}."
+        )
+    found += repeated_note(base)
+    if base.get("within_low") is not None and base["within_low"] <= 0:
+        found[-1] += " So it shows no clear skill at telling one person's recordings apart."
     found += table.get("warnings", ())
     if base["seeds"] == 1:
         found.append("There is one seed, so the intervals do not cover training noise.")
@@ -106,7 +116,7 @@ def _valence(table: Record) -> str:
 def finding(tables: dict[str, Record], headline: Record | None = None) -> list[str]:
     control = tables.get("controls", {}).get("over_shuffled")
     found = _mood(tables["models"], control) if "models" in tables else []
-    if headline and headline["metric"] == "weighted_f1":
+    if headline and "backbones" in headline:
         chosen = model_words(headline)
         found.insert(1, f"Validation chooses {chosen}, which has a {in_words(headline)}.")
     if control:

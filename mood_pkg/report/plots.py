@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from mood_pkg import files
+from mood_pkg.evaluation.scoring import scoring_of
 from mood_pkg.evaluation.tables import SIGNS, shown
 from mood_pkg.report.page import data_url
 
@@ -30,6 +31,7 @@ _COLOURS = (
 STYLE: dict[Any, Any] = {
     "figure.figsize": (3.7, 2.8),
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.w_pad": 0.08,
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -70,11 +72,12 @@ class Plotter:
     def sweep(self, name: str, table: Record) -> Plot:
         """Each model against the table's settings; without settings, the models side by side."""
         axes, cells = Figure().subplots(), pd.DataFrame(table["cells"])
+        scoring = scoring_of(table["cells"][0])
         labels = [", ".join(shown(x[axis]) for axis in table["axes"]) for x in table["cells"]]
         places, models = pd.factorize(np.array(labels))[0], list(dict.fromkeys(cells["model"]))
         for at, model in enumerate(models):
             own = (cells["model"] == model).to_numpy()
-            x, mean = places[own] + 0.16 * (at - (len(models) - 1) / 2), cells["weighted_f1"][own]
+            x, mean = places[own] + 0.16 * (at - (len(models) - 1) / 2), cells[scoring.score][own]
             errors = (
                 (cells.loc[own, ["low", "high"]].astype(float).sub(mean, axis=0)).abs().fillna(0)
             )
@@ -82,20 +85,20 @@ class Plotter:
                 x, mean, errors.T.to_numpy(), fmt="o", markersize=4, capsize=2, label=model
             )
         axes.hlines(
-            cells["majority_f1"],
+            cells[scoring.baseline],
             places - 0.42,
             places + 0.42,
             "#8a8f98",
             "dashed",
             lw=1,
-            label="Majority",
+            label=scoring.baseline_title,
         )
         axes.set_xticks(
             range(places.max() + 1), dict.fromkeys(labels), rotation=60 * (places.max() > 5)
         )
         axes.set(
             xlabel=", ".join(SIGNS.get(x, x) for x in table["axes"]),
-            ylabel="Weighted F1",
+            ylabel=scoring.title,
         )
         return self._save(
             axes,
@@ -140,9 +143,22 @@ class Plotter:
         texts = [[f"{x:.0%}" if row.any() else "–" for x in row] for row in shares]
         axes = self._heat_map(shares, texts, classes, classes)
         axes.set(xlabel="Predicted", ylabel="Labelled")
+        if sum(map(len, classes)) > 30:
+            axes.set_xticks(range(len(classes)), classes, rotation=35, ha="right")
         return self._save(
-            axes, f"confusion-{at}", f"{model}: how the test clips of each mood were classed."
+            axes, f"confusion-{at}", f"{model}: how the test clips of each class were classed."
         )
+
+    def scatter(self, at: int, model: str, label: str, recordings: pd.DataFrame) -> Plot:
+        axes = Figure().subplots()
+        axes.plot(
+            recordings["mood"], recordings["predicted"], ".", ms=4, alpha=0.6, color=_COLOURS[1]
+        )
+        middle = recordings["mood"].mean()
+        axes.axline((middle, middle), slope=1, color="#8a8f98", ls="dashed", lw=1)
+        axes.set(xlabel=f"Labelled {label}", ylabel=f"Predicted {label}")
+        caption = f"{model}: each test recording, as the mean over seeds. The line is agreement."
+        return self._save(axes, f"scatter-{at}", caption)
 
     def learning(
         self, name: str, score: str, label: str, runs: list[tuple[str, list[Record]]]

@@ -82,7 +82,11 @@ def beside(
             "header": header,
             "rows": rows,
         }
-    if name not in _MOOD or summary.get("corpus") != "Aff-Wild2":
+    if (
+        name not in _MOOD
+        or summary.get("corpus") != "Aff-Wild2"
+        or settings["data.label"] != "mood"
+    ):
         return None
     differs = _differences(settings, False)
     if summary["tracks"] != _PAPER_TRACKS:

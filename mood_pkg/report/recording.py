@@ -29,7 +29,24 @@ def _path(seconds: np.ndarray, heights: np.ndarray, length: float) -> str:
     )
 
 
-def _curves(rows: pd.DataFrame, dimension: str | None, length: float) -> list[tuple[str, str, str]]:
+def _range(rows: pd.DataFrame) -> tuple[float, float]:
+    """Whole numbers around a model's answers."""
+    low = np.floor(rows["mood"].min())
+    return low, max(low + 1, np.ceil(rows["mood"].max()))
+
+
+def _marks(rows: pd.DataFrame, dimension: str | None) -> list[str]:
+    """Those of the vertical axis, from the top."""
+    if dimension:
+        return ["+1", "0", "−1"]
+    if rows.empty or any(name.startswith("p_") for name in rows.columns):
+        return ["100%", "50%", "0%"]
+    return [f"{mark:g}" for mark in np.linspace(*_range(rows), 3)[::-1]]
+
+
+def _curves(
+    rows: pd.DataFrame, dimension: str | None, label: str, length: float
+) -> list[tuple[str, str, str]]:
     if rows.empty:
         return []
     if dimension:
@@ -37,6 +54,15 @@ def _curves(rows: pd.DataFrame, dimension: str | None, length: float) -> list[tu
         return [(dimension, RATING_COLOUR, path)]
     middles = (rows["start_seconds"] + rows["end_seconds"]).to_numpy() / 2
     columns = [name for name in rows.columns if name.startswith("p_")]
+    if not columns:
+        low, high = _range(rows)
+        return [
+            (
+                label,
+                RATING_COLOUR,
+                _path(middles, (rows["mood"].to_numpy() - low) / (high - low), length),
+            )
+        ]
     return [
         (column.removeprefix("p_"), colour, _path(middles, rows[column].to_numpy(), length))
         for column, colour in zip(columns, itertools.cycle(CLASS_COLOURS))
@@ -49,12 +75,16 @@ def render_recording(
     thumbnails: dict[int, list[tuple[float, np.ndarray]]],
 ) -> str:
     dimension, people = summary["model"]["dimension"], []
+    label = summary["model"]["label"] or "mood"
     for face in summary["faces"]:
-        curves = _curves(timeline[timeline["face"] == face["id"]], dimension, summary["seconds"])
+        rows = timeline[timeline["face"] == face["id"]]
+        curves = _curves(rows, dimension, label, summary["seconds"])
         pictures = [
             (time, data_url("jpeg", encode(crop, ".jpg"))) for time, crop in thumbnails[face["id"]]
         ]
-        people.append({"face": face, "curves": curves, "pictures": pictures})
+        people.append(
+            {"face": face, "curves": curves, "marks": _marks(rows, dimension), "pictures": pictures}
+        )
     name = Path(summary["video"]).name
     return render(
         "recording.html",
@@ -62,5 +92,6 @@ def render_recording(
         summary=summary,
         people=people,
         dimension=dimension,
+        label=label,
         not_for=NOT_FOR,
     )

@@ -13,7 +13,9 @@ from mood_pkg import __version__, files
 from mood_pkg.config.schema import Siamese
 from mood_pkg.engine.paths import Address
 from mood_pkg.engine.receipts import Receipt
+from mood_pkg.evaluation.cells import read_predictions
 from mood_pkg.evaluation.render import SYNTHETIC, score, span
+from mood_pkg.evaluation.scoring import scoring_of
 from mood_pkg.evaluation.tables import SIGNS, STUDENT_AXES, shown
 from mood_pkg.media.images import encode
 from mood_pkg.report.finding import about_delta, finding, gains_in
@@ -44,21 +46,28 @@ def _details(table: Record) -> tuple[list[str], list[list[str]]]:
         "Track F1": "track_f1",
         "Validation F1": "validation_f1",
     }
+    first, scoring, unit = table["cells"][0], scoring_of(table["cells"][0]), "clips"
+    if not table["classes"]:
+        columns = {"r": "r", "MAE": "mae", "Baseline's MAE": "baseline_mae"}
+        columns["Validation CCC"], unit = "validation_ccc", "recordings"
+    if "within" in first:
+        name = scoring.repeated_name
+        columns |= {f"{name} between people": "between", f"{name} within a person": "within"}
     header = [
         *(SIGNS.get(x, x) for x in table["axes"]),
         "Model",
-        "Weighted F1",
+        scoring.title,
         "95% interval",
         "Gain's interval",
         *columns,
-        "Test clips",
+        f"Test {unit}",
     ]
     return header, [
         [
             *(shown(cell[axis]) for axis in table["axes"]),
-            *(cell["model"], score(cell["weighted_f1"]), span(cell), span(cell, "gain_")),
-            *(score(cell[key]) for key in columns.values()),
-            f"{cell['test_clips']:,}",
+            *(cell["model"], score(cell[scoring.score]), span(cell), span(cell, "gain_")),
+            *(score(cell.get(key)) for key in columns.values()),
+            f"{cell[f'test_{unit}']:,}",
         ]
         for cell in table["cells"]
     ]
@@ -83,19 +92,28 @@ def _mood_plots(
     ]
     curves = {
         "loss": "Training loss",
-        "validation_loss": "Validation mood loss",
+        "validation_loss": "Validation loss",
         "validation_f1": "Validation weighted F1",
         "validation_balanced_accuracy": "Validation balanced accuracy",
+        "validation_ccc": "Validation CCC",
     }
+    answers = []
+    for at, (model, own) in enumerate(zip(models, table["runs"], strict=True)):
+        if table["classes"]:
+            counts = np.array(table["confusion"][at])
+            answers.append(plotter.confusion(at + 1, model, table["classes"], counts))
+        else:
+            clips = pd.concat(read_predictions(folders[run] / files.PREDICTIONS, []) for run in own)
+            answers.append(
+                plotter.scatter(at + 1, model, table["label"], clips.groupby("track").mean())
+            )
     return {
         "Sweeps": sweeps,
-        "Confusion": [
-            plotter.confusion(at + 1, x, table["classes"], np.array(table["confusion"][at]))
-            for at, x in enumerate(models)
-        ],
+        "Confusion" if table["classes"] else "Predictions": answers,
         "Learning": [
             plotter.learning(f"learning-{name}", name, label, runs)
             for name, label in curves.items()
+            if name in runs[0][1][0]["history"][0]
         ],
     }
 
@@ -227,7 +245,10 @@ def write_report(
         sections=[{"title": title, "plots": plots} for title, plots in sections.items() if plots],
         data_notes=data_notes,
         balance_header=["Setting", "Split", "Subjects", "Tracks"]
-        + [f"Clips: {name}" for name in summary.get("classes", ())],
+        + [
+            f"Clips: {name}" if summary["classes"] else name.capitalize()
+            for name in summary.get("balance_columns", ())
+        ],
         balance=[[name, *row] for name, rows in summary.get("balance", {}).items() for row in rows],
         left_out=summary.get("left_out", []) + valence.get("left_out", []),
         valence_splits=valence.get("splits"),

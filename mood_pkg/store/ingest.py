@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, TypeVar, cast
 
@@ -20,14 +21,13 @@ import numpy as np
 from mood_pkg import digests
 from mood_pkg.config.settings import CROP_SIZE, Template
 from mood_pkg.corpora.contents import check_unchanged
-from mood_pkg.corpora.tracks import Source
+from mood_pkg.corpora.tracks import SEGMENT_SLACK, Segment, Source, segment_frames
 from mood_pkg.media.crops import list_crops
 from mood_pkg.media.detector import Detector
 from mood_pkg.media.images import align, grey_face, job_threads, read_image, resize
-from mood_pkg.media.tracking import Sighting, Tracker
+from mood_pkg.media.tracking import Person, Sighting, Tracker
 from mood_pkg.media.video import Frame, Sound, read_video
 from mood_pkg.store import hdf5
-from mood_pkg.store.shards import StoredTrack
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -78,8 +78,17 @@ class Spool:
             os.preadv(self.file.fileno(), [target.data], row * target.nbytes)
         return out.reshape(*rows.shape, *out.shape[1:])
 
-    def store(self, group: h5py.Group, trails: Sequence[int], people: int) -> int:
-        rows = self.rows_of(trails)
+    def store(
+        self, group: h5py.Group, trails: Sequence[int], people: int, segment: Segment | None = None
+    ) -> int:
+        """With a `segment`, only its frames, numbered and timed from its start."""
+        rows, frames, times = self.rows_of(trails), np.asarray(self.frames), np.asarray(self.times)
+        first = 0
+        if segment:
+            first, last = segment_frames(times, segment)
+            rows = rows[(frames[rows] >= first) & (frames[rows] < last)]
+            times = (times[first:last] - segment[0]).clip(0)
+            group.attrs["first_frame"] = first
         pixels = group.create_dataset(
             "pixels", (len(rows), *self.read(rows[:0]).shape[1:]), np.uint8
         )
@@ -87,7 +96,7 @@ class Spool:
             pixels[start : start + _BLOCK] = self.read(rows[start : start + _BLOCK])
         landmarks = np.asarray(self.landmarks).reshape(-1, 5, 2)
         group["landmarks"] = landmarks[rows] if len(landmarks) else landmarks
-        group["frames"], group["times"] = np.asarray(self.frames)[rows], np.asarray(self.times)
+        group["frames"], group["times"] = frames[rows] - first, times
         group.attrs.update(unreadable=json.dumps(self.unreadable), people=people)
         return len(rows)
 
@@ -160,23 +169,63 @@ def _spool_crops(source: Source, spool: Spool) -> None:
             spool.add(frame, image)
 
 
+def by_file(sources: Iterable[Source]) -> list[list[Source]]:
+    """The segments of a video together, so that it is decoded only once."""
+    together: dict[Path, list[Source]] = {}
+    for source in sources:
+        together.setdefault(source.path, []).append(source)
+    return list(together.values())
+
+
+def _within(frames: Iterable[Frame], sources: list[Source]) -> Iterator[Frame]:
+    """The frames up to the last segment's end. Those in no segment only keep the clock."""
+    segments = np.array([source.segment or (0, np.inf) for source in sources]) - SEGMENT_SLACK
+    starts, ends = segments.T
+    for frame in takewhile(lambda frame: frame.time < ends.max(), frames):
+        is_wanted = ((starts <= frame.time) & (frame.time < ends)).any()
+        yield frame if is_wanted else Frame(frame.time, None)
+
+
+def _people_in(spool: Spool, people: list[Person], segment: Segment | None) -> list[Person]:
+    """Those who are seen in the segment, the one seen longest and largest there first."""
+    if segment is None:
+        return people
+    first, last = segment_frames(np.asarray(spool.times), segment)
+    frames = np.asarray(spool.frames)
+    rows = np.flatnonzero((frames >= first) & (frames < last))
+    sizes = np.asarray(spool.landmarks).reshape(-1, 5, 2)[rows].std(1).sum(1)
+    trails = np.asarray(spool.trails)[rows]
+    presence = {person: sizes[np.isin(trails, person.trails)].sum() for person in people}
+    return sorted(filter(presence.get, people), key=lambda person: -presence[person])
+
+
 def write_shard(
     out: Path, sources: list[Source], size: int, template: Template, detector: Path | None
 ) -> None:
     finder = Detector(detector) if detector else None
     with hdf5.writing(out) as file:
-        for source in sources:
+        for parts in by_file(sources):
+            whole = parts[0]
             with spooling(out.parent, size) as spool:
-                if source.kind == "video":
+                if whole.kind == "video":
                     assert finder is not None
-                    check_unchanged(source, digests.stamp(source.path))
-                    frames = read_ahead(read_video(source.path))
-                    trails, people = follow_subject(frames, spool, Tracker(finder, template, size))
+                    check_unchanged(whole, digests.stamp(whole.path))
+                    frames = read_ahead(_within(read_video(whole.path), parts))
+                    deque(
+                        follow(frames, spool, tracker := Tracker(finder, template, size)), maxlen=0
+                    )
+                    everybody = tracker.people()
                 else:
-                    _spool_crops(source, spool)
-                    trails, people = (0,), 1
-                rows = spool.store(hdf5.add_track(file, source.name), trails, people)
-            log.info("%s: %d faces", source.name, rows)
+                    _spool_crops(whole, spool)
+                    everybody = [Person(trails=(0,), frames=len(spool.frames), presence=0)]
+                for source in parts:
+                    people = _people_in(spool, everybody, source.segment)
+                    trails, group = (
+                        people[0].trails if people else (),
+                        hdf5.add_track(file, source.name),
+                    )
+                    rows = spool.store(group, trails, len(people), source.segment)
+                    log.info("%s: %d faces", source.name, rows)
 
 
 def realign(
@@ -195,17 +244,16 @@ def realign(
 
 
 def reread(
-    source: Source, stored: StoredTrack, rows: np.ndarray, template: Template, size: int
+    source: Source, frames: np.ndarray, landmarks: np.ndarray, template: Template, size: int
 ) -> Iterator[np.ndarray]:
-    """These rows of a stored track at another size, from the source, with no new search."""
-    wanted = stored.frames[rows]
+    """Stored faces at another size, with no new search. `frames` count in the whole source."""
     if source.kind == "crops":
         crops = list_crops(source.path)
         check_unchanged(source, crops.stamp)
-        names = [crops.names[at] for at in np.searchsorted(crops.frames, wanted)]
+        names = [crops.names[at] for at in np.searchsorted(crops.frames, frames)]
         for image in in_threads(partial(_read_resized, source.path, size), names):
             assert image is not None, "it was read for the shard, and has not changed"
             yield image
-    elif len(rows):
+    elif len(frames):
         check_unchanged(source, digests.stamp(source.path))
-        yield from realign(source.path, wanted, stored.landmarks[rows], template, size)
+        yield from realign(source.path, frames, landmarks, template, size)

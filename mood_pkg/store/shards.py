@@ -37,6 +37,7 @@ class StoredTrack(MappedFrames):
     landmarks: np.ndarray  # a video's: each row's five points
     people: int
     unreadable: list[str]
+    first_frame: int = 0  # a segment's, in its video
 
     @classmethod
     def of(cls, group: hdf5.TrackGroup) -> "StoredTrack":
@@ -47,6 +48,7 @@ class StoredTrack(MappedFrames):
             landmarks=group.arrays["landmarks"],
             people=int(group.attributes["people"]),
             unreadable=json.loads(group.attributes["unreadable"]),
+            first_frame=int(group.attributes.get("first_frame", 0)),
             offset=group.offsets["pixels"],
         )
 

@@ -15,14 +15,14 @@ import torch
 from mood_pkg import digests
 from mood_pkg.config.settings import Precision, Template
 from mood_pkg.corpora.contents import check_unchanged
-from mood_pkg.corpora.tracks import Source
+from mood_pkg.corpora.tracks import Segment, Source
 from mood_pkg.media.video import Recording
 from mood_pkg.models.face_encoder import FaceEncoder
 from mood_pkg.models.voice_encoder import SAMPLE_RATE, STATE_SAMPLES, VoiceEncoder
 from mood_pkg.store import hdf5
 from mood_pkg.store.faces import store_faces
 from mood_pkg.store.features import BIN_SECONDS
-from mood_pkg.store.ingest import spool_sound
+from mood_pkg.store.ingest import by_file, spool_sound
 from mood_pkg.training.device import Compute, choose
 from mood_pkg.training.frame_pass import FramePass, in_batches
 
@@ -41,11 +41,13 @@ def encode_faces(encoder: FaceEncoder, compute: Compute, faces: np.ndarray) -> n
         return as_stored(encoder(compute.send(faces))).cpu().numpy()
 
 
-def sound_bins(sound: IO[bytes]) -> int:
+def sound_bins(sound: IO[bytes], segment: Segment | None = None) -> int:
     """How many whole bins a spooled sound has. Nothing but silence counts as no sound."""
-    sound.seek(0)
-    is_silent = not any(block.strip(b"\0") for block in iter(partial(sound.read, 2**20), b""))
-    return 0 if is_silent else sound.seek(0, 2) // (2 * BIN_SAMPLES)
+    length = sound.seek(0, 2) // 2
+    start, end = (round(min(x * SAMPLE_RATE, length)) for x in segment or (0, math.inf))
+    sound.seek(2 * start)
+    blocks = (sound.read(2 * min(2**19, end - at)) for at in range(start, end, 2**19))
+    return (end - start) // BIN_SAMPLES if any(block.strip(b"\0") for block in blocks) else 0
 
 
 def bin_states(states: torch.Tensor) -> torch.Tensor:
@@ -55,11 +57,13 @@ def bin_states(states: torch.Tensor) -> torch.Tensor:
 
 
 @torch.no_grad()
-def encode_voice(encoder: VoiceEncoder, compute: Compute, sound: IO[bytes], out: Any) -> None:
-    """Fill the array `out`, bins × 2 × features, in equal stretches of up to 30 s."""
+def encode_voice(
+    encoder: VoiceEncoder, compute: Compute, sound: IO[bytes], out: Any, since: float = 0
+) -> None:
+    """Fill `out`, bins × 2 × features, from that second on, in equal stretches of up to 30 s."""
     stretches = math.ceil(len(out) / _BINS_AT_ONCE)
     bounds = np.linspace(0, len(out), stretches + 1).round().astype(int)
-    sound.seek(0)
+    sound.seek(2 * round(since * SAMPLE_RATE))
     for start, end in itertools.pairwise(bounds.tolist()):
         samples = np.frombuffer(sound.read(2 * BIN_SAMPLES * (end - start)), np.int16)
         with compute.autocast():
@@ -103,12 +107,17 @@ def write_voice_features(
     compute = choose(device, precision)
     net = VoiceEncoder(encoder).to(compute.device)
     with hdf5.writing(out) as file:
-        for source in sources:
+        for parts in by_file(sources):
             with tempfile.TemporaryFile(dir=out.parent) as sound:
-                if source.kind == "video":
-                    check_unchanged(source, digests.stamp(source.path))
-                    events = Recording(source.path, sound=True, rate=SAMPLE_RATE, pictures=False)
+                if (whole := parts[0]).kind == "video":
+                    check_unchanged(whole, digests.stamp(whole.path))
+                    events = Recording(whole.path, sound=True, rate=SAMPLE_RATE, pictures=False)
                     deque(spool_sound(events, sound, SAMPLE_RATE), maxlen=0)
-                shape = sound_bins(sound), 2, net.features
-                bins = hdf5.add_track(file, source.name).create_dataset("bins", shape, np.float16)
-                encode_voice(net, compute, sound, bins)
+                for source in parts:  # each segment is heard by itself, as if it were a file
+                    shape = sound_bins(sound, source.segment), 2, net.features
+                    bins = hdf5.add_track(file, source.name).create_dataset(
+                        "bins", shape, np.float16
+                    )
+                    encode_voice(
+                        net, compute, sound, bins, source.segment[0] if source.segment else 0
+                    )

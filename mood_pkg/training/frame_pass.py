@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from mood_pkg import files
@@ -18,6 +19,8 @@ from mood_pkg.store.shards import StoredTrack, open_shards
 from mood_pkg.training.device import Compute, choose
 
 _COPIED_AT_ONCE = 256
+
+Vectors = tuple[np.ndarray, np.ndarray]  # a track's encoded rows, and their vectors
 
 
 def needed_rows(
@@ -67,6 +70,21 @@ class FramePass:
     settings: list[Clips]
     earlier: list[Path]  # stores of the same encoder and shard, whose vectors are copied
 
+    def _start_track(
+        self, group: h5py.Group, rows: np.ndarray, example: np.ndarray, known: list[Vectors]
+    ) -> np.ndarray:
+        """Copy what is `known` of these rows. Gives the places of those that are left to encode."""
+        group["rows"], is_new = rows, np.ones(len(rows), bool)
+        vectors = group.create_dataset("vectors", (len(rows), *example.shape), example.dtype)
+        for old_rows, old_vectors in known:
+            _, here, there = np.intersect1d(rows, old_rows, return_indices=True)
+            is_new[here] = False
+            for start in range(0, len(here), _COPIED_AT_ONCE):
+                part = slice(start, start + _COPIED_AT_ONCE)
+                vectors[here[part]] = old_vectors[there[part]]
+        group.attrs["embedded"] = is_new.sum()
+        return np.flatnonzero(is_new)
+
     def write(
         self,
         out: Path,
@@ -76,35 +94,36 @@ class FramePass:
         *,
         only_ends: bool,
     ) -> None:
-        from mood_pkg.store.ingest import reread  # the rest of training runs without PyAV
+        from mood_pkg.store.ingest import by_file, reread  # the rest of training runs without PyAV
 
         stored = open_shards([self.shard])
+        rates = {x.name: rate for x, rate in zip(self.sources, self.rates, strict=True)}
         known = [read_vectors([path]) for path in self.earlier]
-        example = encode(np.zeros((1, size, size, 3), np.uint8))
+        example = encode(np.zeros((1, size, size, 3), np.uint8))[0]
         with hdf5.writing(out) as file:
             file.attrs["settings"] = files.to_json(self.settings)
-            for source, rate in zip(self.sources, self.rates, strict=True):
-                track = stored[source.name]
-                rows = needed_rows(track, self.settings, rate, self.fps, only_ends=only_ends)
-                group = hdf5.add_track(file, source.name)
-                group["rows"] = rows
-                vectors = group.create_dataset(
-                    "vectors", (len(rows), *example.shape[1:]), example.dtype
-                )
-                is_new = np.ones(len(rows), bool)
-                for old_rows, old_vectors in (tracks[source.name] for tracks in known):
-                    _, here, there = np.intersect1d(rows, old_rows, return_indices=True)
-                    is_new[here] = False
-                    for start in range(0, len(here), _COPIED_AT_ONCE):
-                        part = slice(start, start + _COPIED_AT_ONCE)
-                        vectors[here[part]] = old_vectors[there[part]]
-                places = np.flatnonzero(is_new)
-                group.attrs["embedded"] = len(places)
-                images = reread(source, track, rows[places], self.template, size)
-                for batch in in_batches(images, compute):
-                    vectors[places[: len(batch)]] = encode(batch)
-                    places = places[len(batch) :]
-                assert not len(places), "they were read for the shard, and have not changed"
+            for parts in by_file(self.sources):
+                stores, places, frames, landmarks = [], [], [], []
+                for name in (source.name for source in parts):
+                    track, group = stored[name], hdf5.add_track(file, name)
+                    rows = needed_rows(
+                        track, self.settings, rates[name], self.fps, only_ends=only_ends
+                    )
+                    new = self._start_track(group, rows, example, [x[name] for x in known])
+                    stores += [group["vectors"]] * len(new)
+                    places += new.tolist()
+                    frames.append(track.frames[rows[new]] + track.first_frame)
+                    landmarks.append(
+                        track.landmarks[rows[new]]
+                        if len(track.landmarks)
+                        else np.zeros((len(new), 5, 2))
+                    )
+                in_time = np.argsort(np.concatenate(frames), kind="stable")
+                wanted = np.concatenate(frames)[in_time], np.concatenate(landmarks)[in_time]
+                images = reread(parts[0], *wanted, self.template, size)
+                vectors = (x for batch in in_batches(images, compute) for x in encode(batch))
+                for at, vector in zip(in_time, vectors, strict=True):
+                    stores[at][places[at]] = vector
 
 
 def write_crops(out: Path, frames: FramePass, size: int | None, backbone: Path | None) -> None:

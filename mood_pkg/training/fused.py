@@ -9,8 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from mood_pkg.training.loop import Session, fit
-from mood_pkg.training.mood import MoodTask, or_prior, validation_scores, weigh_inputs
+from mood_pkg.training.mood import MoodTask
 from mood_pkg.training.probe import ProbeTask
+from mood_pkg.training.targets import weigh_inputs
+
+FACTORS = "face_factor", "voice_factor"  # in the history of a run
 
 
 def fit_beside(probe: ProbeTask, session: Session) -> None:
@@ -27,9 +30,12 @@ class FusedTask(MoodTask):
         """`voice` is already fitted. The other arguments are a `MoodTask`'s."""
         super().__init__(*arguments)
         self.voice = voice
-        # In the model, so that the kept epoch keeps its own. The face's factor is 1.
-        self.model.register_buffer("voice_factor", torch.ones((), device=self.compute.device))
-        self.voice_factor = self.model.get_buffer("voice_factor")
+        # The face's and the voice's. In the model, so that the kept epoch keeps its own.
+        self.model.register_buffer("factors", torch.ones(2, device=self.compute.device))
+        self.factors = self.model.get_buffer("factors")
+
+    def _summed(self, face: Tensor, voice: Tensor) -> Tensor:
+        return self.factors[0] * face + self.factors[1] * voice
 
     def _voice_logits(self, split: str) -> Tensor:
         # The probe validates on all that it learnt from, each by a copy that never saw the subject.
@@ -37,17 +43,15 @@ class FusedTask(MoodTask):
         return self.voice.summed_logits(split)[places]
 
     def summed_logits(self, split: str) -> Tensor:
-        return super().summed_logits(split) + self.voice_factor * self._voice_logits(split)
+        return self._summed(super().summed_logits(split), self._voice_logits(split))
 
     def _validation_scores(self) -> dict[str, float]:
         ids = self.ids["validation"]
         face, voice = super().summed_logits("validation"), self._voice_logits("validation")
-        tracks = len(np.unique(self.index.track[ids]))
-        factors = weigh_inputs(torch.stack([face, voice]), self.target, ids, tracks)
-        self.voice_factor.fill_(factors[1] / factors[0])
-        logits = or_prior(face + self.voice_factor * voice, self.index, self.ids["train"])
-        scores = validation_scores(logits, self.target, ids)
-        return scores | {"voice_factor": self.voice_factor.item()}
+        self.factors[:] = weigh_inputs(torch.stack([face, voice]), self.target, ids)
+        logits = self.target.or_prior(self._summed(face, voice))
+        scores = self.target.validation_scores(logits, ids)
+        return scores | dict(zip(FACTORS, self.factors.tolist(), strict=True))
 
     def tracks_lacking(self) -> dict[str, int]:
         return super().tracks_lacking() | self.voice.tracks_lacking()
@@ -57,7 +61,10 @@ class FusedTask(MoodTask):
 
     @torch.no_grad()
     def trained(self) -> nn.Module:
+        """The face's factor is kept apart, so that a student runs the network as it is."""
         voice = self.voice.trained()["voice"]
         for parameter in voice.get_submodule("mood").parameters():
-            parameter.mul_(self.voice_factor)
-        return nn.ModuleDict({**dict(self.model.named_children()), "voice": voice})
+            parameter.mul_(self.factors[1])
+        joined = nn.ModuleDict({**dict(self.model.named_children()), "voice": voice})
+        joined.register_buffer("face_factor", self.factors[0].clone())
+        return joined

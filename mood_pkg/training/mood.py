@@ -1,4 +1,4 @@
-"""Learning each clip's class, with any backbone and objective of the registry."""
+"""Learning each clip's label from its pixels, with any backbone and objective of the registry."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from mood_pkg.config.settings import Run, Training
 from mood_pkg.errors import UserError
-from mood_pkg.evaluation import scores
 from mood_pkg.labels.index import SPLITS, Index
 from mood_pkg.models import registry
 from mood_pkg.models.face_encoder import to_input
@@ -18,75 +17,13 @@ from mood_pkg.models.mood import DELTA_CLASSES, MoodNet
 from mood_pkg.training.batchnorm import settle_batch_norm
 from mood_pkg.training.device import Compute
 from mood_pkg.training.feed import ClipFeed, augment
-from mood_pkg.training.objectives import Answers, Step, class_weights
+from mood_pkg.training.objectives import Step
+from mood_pkg.training.targets import ClassLabels, target_of
 
 Batch = tuple[Tensor, Tensor]  # clips' ids, and their pixels
 Teacher = Callable[[Tensor, Tensor], Tensor]  # clips' ids and inputs, to logits
 SETTLING_CLIPS = 512  # a mean over so many is off by a twentieth of a standard deviation
 _EFFICIENT_BATCH = 128
-
-
-class Labels:
-    """Every clip's class on the device, with the loss weights that the training clips give.
-
-    A clip without a face has no Δ, which is written as -1.
-    """
-
-    def __init__(
-        self, labels: np.ndarray, classes: int, train: np.ndarray, run: Run, compute: Compute
-    ) -> None:
-        self.values = compute.send(labels.astype(np.int64))
-        self.weights = None
-        if run.training.class_weights:
-            self.weights = compute.send(class_weights(labels[train][labels[train] >= 0], classes))
-
-    def beside(self, logits: Tensor, ids: Tensor) -> Answers:
-        return Answers(logits, self.values[ids], self.weights)
-
-
-def chance_of(index: Index, ids: np.ndarray) -> float:
-    """The balanced accuracy that guessing rarely exceeds on these clips."""
-    first_clips = ids[np.unique(index.track[ids], return_index=True)[1]]
-    return scores.chance_bound(np.bincount(index.mood[first_clips]))
-
-
-def validation_scores(logits: Tensor, target: Labels, ids: np.ndarray) -> dict[str, float]:
-    answers = target.beside(logits, torch.from_numpy(ids).to(logits.device))
-    true, predicted = answers.labels.cpu().numpy(), logits.argmax(1).cpu().numpy()
-    matrix = scores.confusion(true, predicted, logits.shape[1])
-    return {
-        "validation_loss": answers.cross_entropy().item(),
-        "validation_f1": float(scores.weighted_f1(matrix)),
-        "validation_balanced_accuracy": scores.balanced_accuracy(matrix),
-    }
-
-
-def weigh_inputs(logits: Tensor, target: Labels, ids: np.ndarray, tracks: int) -> Tensor:
-    """For logits of inputs × clips × classes, each input's factor in the sum that fits best.
-
-    So an input that knows little, or is too sure, does not drown the other. The clips must be of
-    subjects that neither has learnt from. A unit prior on the logarithms holds the factors near 1.
-    """
-    logarithms = torch.zeros(len(logits), device=logits.device, requires_grad=True)
-    optimizer = torch.optim.LBFGS([logarithms], line_search_fn="strong_wolfe")
-    on_device = torch.from_numpy(ids).to(logits.device)
-
-    def cost() -> Tensor:
-        optimizer.zero_grad()
-        answers = target.beside(torch.tensordot(logarithms.exp(), logits, 1), on_device)
-        total = tracks * answers.cross_entropy() + logarithms.square().sum() / 2
-        total.backward()
-        return total
-
-    optimizer.step(cost)
-    return logarithms.detach().exp()
-
-
-def or_prior(logits: Tensor, index: Index, train: np.ndarray) -> Tensor:
-    """A clip with none of the run's inputs gets the training clips' shares, not the first class."""
-    counts = np.bincount(index.mood[train], minlength=logits.shape[1])
-    prior = torch.from_numpy(np.log1p(counts)).to(logits)
-    return torch.where(logits.eq(0).all(1, keepdim=True), prior, logits)
 
 
 def _parameter_groups(net: MoodNet, training: Training) -> list[dict[str, Any]]:
@@ -101,8 +38,6 @@ def _parameter_groups(net: MoodNet, training: Training) -> list[dict[str, Any]]:
 
 
 class MoodTask:
-    criterion: str | None = "validation_balanced_accuracy"
-
     def __init__(
         self,
         run: Run,
@@ -123,7 +58,7 @@ class MoodTask:
         # In a study with a voice, some clips may show no face.
         self._has_face = index.rows[:, 0] >= 0
         self._train = self.ids["train"][self._has_face[self.ids["train"]]]
-        train, classes = self._train, len(index.classes)
+        train = self._train
         if len(train) < 2:
             raise UserError("fewer than two training clips have a face. See `mood inspect --deep`.")
         self.epochs = run.training.epochs
@@ -133,14 +68,23 @@ class MoodTask:
         wanted = run.training.batch_size
         self.inference_batch_size = max(wanted, min(4 * wanted, _EFFICIENT_BATCH))
         self.objective = registry.load(registry.OBJECTIVES[run.model].loss)
-        self.target = Labels(index.mood, classes, train, run, compute)
-        self.delta = None if delta is None else Labels(delta, DELTA_CLASSES, train, run, compute)
+        self.target = target_of(index, train, run, compute)
+        self.criterion: str | None = self.target.criterion
+        self.delta = (
+            None if delta is None else ClassLabels(delta, DELTA_CLASSES, train, run, compute)
+        )
 
-        self.chance = chance_of(index, self.ids["validation"]) if len(self.ids["validation"]) else 1
+        self.chance = (
+            self.target.chance(self.ids["validation"]) if len(self.ids["validation"]) else 1
+        )
 
         torch.manual_seed(run.seed)
         net = MoodNet(
-            run.network, run.clips.n, classes, with_delta=delta is not None, published=published
+            run.network,
+            run.clips.n,
+            self.target.outputs,
+            with_delta=delta is not None,
+            published=published,
         )
         self.model: nn.Module = net.to(compute.device)
         groups = _parameter_groups(net, run.training) if published else net.parameters()
@@ -182,7 +126,7 @@ class MoodTask:
     def _face_logits(self, split: str) -> Tensor:
         """0 for a clip without a face."""
         ids = self.ids[split]
-        logits = torch.zeros(len(self._has_face), len(self.index.classes))
+        logits = torch.zeros(len(self._has_face), self.target.outputs)
         logits = logits.to(self.compute.device)
         with self.compute.autocast():
             batches = self.feed.batches(ids[self._has_face[ids]], self.inference_batch_size)
@@ -194,7 +138,7 @@ class MoodTask:
         return self._face_logits(split)
 
     def logits(self, split: str) -> Tensor:
-        return or_prior(self.summed_logits(split), self.index, self.ids["train"])
+        return self.target.or_prior(self.summed_logits(split))
 
     def for_students(self) -> dict[str, Tensor]:
         """For its file of logits. With augmentation, a student runs its teacher at every step."""
@@ -214,4 +158,4 @@ class MoodTask:
         return self._validation_scores()
 
     def _validation_scores(self) -> dict[str, float]:
-        return validation_scores(self.logits("validation"), self.target, self.ids["validation"])
+        return self.target.validation_scores(self.logits("validation"), self.ids["validation"])

@@ -18,7 +18,10 @@ class Answers:
     labels: Tensor
     weights: Tensor | None
 
-    def cross_entropy(self) -> Tensor:
+    def loss(self) -> Tensor:
+        """The cross-entropy of classes, or half the squared error of a number."""
+        if self.labels.is_floating_point():
+            return F.mse_loss(self.logits[:, 0], self.labels) / 2
         return F.cross_entropy(self.logits, self.labels, self.weights, ignore_index=-1)
 
 
@@ -33,12 +36,12 @@ class Step:
 
 
 def label_loss(step: Step) -> Tensor:
-    return step.target.cross_entropy()
+    return step.target.loss()
 
 
 def joint_loss(step: Step) -> Tensor:
     assert step.delta is not None
-    return step.target.cross_entropy() + step.delta.cross_entropy()
+    return step.target.loss() + step.delta.loss()
 
 
 def student_loss(step: Step) -> Tensor:
@@ -59,6 +62,8 @@ def distillation_loss(
     student: Tensor, teacher: Tensor, own_loss: Tensor, settings: Distillation
 ) -> Tensor:
     """α times the student's own loss, plus 1 − α times its divergence from the teacher."""
+    if student.shape[1] == 1:  # a number
+        return settings.alpha * own_loss + (1 - settings.alpha) * F.mse_loss(student, teacher) / 2
     temperature = settings.temperature
     soft = [F.log_softmax(logits / temperature, 1) for logits in (student, teacher)]
     divergence = F.kl_div(soft[0], soft[1], reduction="batchmean", log_target=True)

@@ -1,8 +1,9 @@
-"""Learning each clip's class from frozen features, with no subject set aside for validation.
+"""Learning each clip's label from frozen features, with no subject set aside for validation.
 
 Several copies of the probe train side by side. Each but the last is kept from a group of subjects,
 whom it validates on; the last learns from all, and is the one that is tested. Every epoch weakens
-the L2 penalty, so that choosing the epoch chooses the penalty.
+the L2 penalty, so that choosing the epoch chooses the penalty. Where a corpus names its own
+validation subjects, the only copy is kept from them.
 """
 
 import math
@@ -16,15 +17,15 @@ from torch.nn import functional as F
 
 from mood_pkg.config.settings import Run
 from mood_pkg.errors import UserError
-from mood_pkg.labels.index import Index
+from mood_pkg.labels.index import SPLITS, Index
 from mood_pkg.models import registry
 from mood_pkg.models.mood import DELTA_CLASSES
 from mood_pkg.models.probe import HIDDEN, Branch, Probe
 from mood_pkg.sampling import spread
 from mood_pkg.store.features import ClipFeatures
 from mood_pkg.training.device import Compute
-from mood_pkg.training.mood import Labels, chance_of, or_prior, validation_scores, weigh_inputs
 from mood_pkg.training.objectives import Step
+from mood_pkg.training.targets import ClassLabels, target_of, weigh_inputs
 
 INNER_FOLDS = 5
 COPIES_LOGITS = "train_copies"  # in a teacher's file of logits
@@ -86,8 +87,6 @@ def inner_folds(index: Index, ids: np.ndarray, seed: int) -> np.ndarray:
 
 
 class ProbeTask:
-    criterion: str | None = "validation_balanced_accuracy"
-
     def __init__(
         self,
         run: Run,
@@ -105,27 +104,34 @@ class ProbeTask:
         self.teacher = None if teacher is None else teacher.to(compute.device)
         seen = index.outside_test()
         self.ids = {"train": seen, "validation": seen, "test": index.ids("test")}
+        folds = inner_folds(index, seen, run.seed)
+        copies = folds.max() + 2
+        if index.own_validation:
+            self.ids = {split: index.ids(split) for split in SPLITS}
+            folds, copies = np.isin(seen, self.ids["validation"]) - 1, 1
+        train = self.ids["train"]
         self.epochs = len(STRENGTHS)
         self.batch_size = min(_BATCH, len(seen))
         self.steps = max(_STEPS, len(seen) // self.batch_size)
         self.objective = registry.load(registry.OBJECTIVES[run.model].loss)
-        self.chance = chance_of(index, seen)
-        self._classes = len(index.classes)
-        self._tracks = len(np.unique(index.track[seen]))
+        self._tracks = len(index.first_clips(train))
         self._seen = compute.send(seen)
-        self.target = Labels(index.mood, self._classes, seen, run, compute)
-        self.delta = None if delta is None else Labels(delta, DELTA_CLASSES, seen, run, compute)
-
-        folds = inner_folds(index, seen, run.seed)
+        self.target = target_of(index, train, run, compute)
+        self.criterion: str | None = self.target.criterion
+        self.chance = self.target.chance(self.ids["validation"])
+        self._label_outputs = self.target.outputs
+        self.delta = (
+            None if delta is None else ClassLabels(delta, DELTA_CLASSES, train, run, compute)
+        )
         self._folds = compute.send(folds)
-        self._copies = torch.arange(folds.max() + 2, device=compute.device)
+        self._copies = torch.arange(copies, device=compute.device)
         self._whitenings = {name: self._whitening(name) for name in features.names}
         whitened = [self._whitened(name, seen) for name in features.names]
         self._present = torch.stack([~x[:, 0].isnan() for x in whitened])
         self._inputs = [x.nan_to_num() for x in whitened]
 
         torch.manual_seed(run.seed)
-        outputs = self._classes + DELTA_CLASSES
+        outputs = self._label_outputs + DELTA_CLASSES
         self.branches = [Copies(len(self._copies), x.shape[1], outputs) for x in self._inputs]
         self.model: nn.Module = nn.ModuleList(self.branches)
         # In the model, so that the kept epoch keeps its own.
@@ -159,7 +165,7 @@ class ProbeTask:
         for step in range(first_step, self.steps):
             rng = np.random.default_rng([self.run.seed, epoch, step])
             places = rng.choice(len(self._seen), self.batch_size, replace=False)
-            yield self.compute.send(np.sort(places)), STRENGTHS[epoch]
+            yield self.compute.send(np.sort(places)), STRENGTHS[epoch] / self.target.penalty_factor
 
     def _outputs(self, places: Tensor) -> Tensor:
         """Branches × copies × clips × outputs."""
@@ -174,8 +180,8 @@ class ProbeTask:
         ids = self._seen[places].expand(is_used.shape)[is_used]
         step = Step(
             run=self.run,
-            target=self.target.beside(outputs[:, : self._classes], ids),
-            delta=self.delta.beside(outputs[:, self._classes :], ids) if self.delta else None,
+            target=self.target.beside(outputs[:, : self._label_outputs], ids),
+            delta=self.delta.beside(outputs[:, self._label_outputs :], ids) if self.delta else None,
             teacher_logits=None if self.teacher is None else self.teacher[:, :, places][is_used],
         )
         squares = [
@@ -188,7 +194,9 @@ class ProbeTask:
     def copies_logits(self) -> Tensor:
         """Each branch's and copy's logits for the training clips."""
         places = torch.arange(len(self._seen), device=self.compute.device)
-        return torch.cat([self._outputs(x)[..., : self._classes] for x in places.split(_CHUNK)], 2)
+        return torch.cat(
+            [self._outputs(x)[..., : self._label_outputs] for x in places.split(_CHUNK)], 2
+        )
 
     def tracks_lacking(self) -> dict[str, int]:
         return {name: self.features.lacking(name) for name in self.features.names}
@@ -203,21 +211,21 @@ class ProbeTask:
         parts = zip(self.branches, self._factors, self._whitenings.items(), strict=True)
         for copies, factor, (name, whitening) in parts:
             weight = whitening.matrix @ copies.shared[-1]
-            probe[name] = Branch(len(weight), self._classes).to(self.compute.device)
+            probe[name] = Branch(len(weight), self._label_outputs).to(self.compute.device)
             probe[name].load_state_dict(
                 {
                     "shared.weight": weight.T,
                     "shared.bias": copies.shared_bias[-1, 0] - whitening.mean @ weight,
-                    "mood.weight": factor * copies.heads()[-1, :, : self._classes].T,
-                    "mood.bias": factor * copies.bias[-1, 0, : self._classes],
+                    "mood.weight": factor * copies.heads()[-1, :, : self._label_outputs].T,
+                    "mood.bias": factor * copies.bias[-1, 0, : self._label_outputs],
                 }
             )
         return probe
 
     def _held_out_logits(self) -> Tensor:
         """Branches × validation clips × classes, each by the copy that never saw the subject."""
-        clips = torch.arange(len(self._folds), device=self.compute.device)
-        return self.copies_logits()[:, self._folds, clips] * self._present[:, :, None]
+        clips = (self._folds >= 0).nonzero()[:, 0]
+        return self.copies_logits()[:, self._folds[clips], clips] * self._present[:, clips, None]
 
     @torch.no_grad()
     def summed_logits(self, split: str) -> Tensor:
@@ -230,10 +238,10 @@ class ProbeTask:
         return torch.stack(parts).sum(0)
 
     def logits(self, split: str) -> Tensor:
-        return or_prior(self.summed_logits(split), self.index, self.ids["train"])
+        return self.target.or_prior(self.summed_logits(split))
 
     def validate(self) -> dict[str, float]:
         ids = self.ids["validation"]
         if len(self.branches) > 1:
-            self._factors[:] = weigh_inputs(self._held_out_logits(), self.target, ids, self._tracks)
-        return validation_scores(self.logits("validation"), self.target, ids)
+            self._factors[:] = weigh_inputs(self._held_out_logits(), self.target, ids)
+        return self.target.validation_scores(self.logits("validation"), ids)

@@ -12,19 +12,18 @@ from torch import Tensor
 from mood_pkg import files
 from mood_pkg.config.settings import Run
 from mood_pkg.corpora.layout import fold
-from mood_pkg.evaluation import scores
 from mood_pkg.labels.index import Index
 from mood_pkg.models import registry
 from mood_pkg.models.conv import dense_parameters
 from mood_pkg.models.mood import MoodNet
 from mood_pkg.store import hdf5
 from mood_pkg.store.features import ClipFeatures
-from mood_pkg.text import to_csv
 from mood_pkg.training.device import Compute, choose
 from mood_pkg.training.feed import open_feed
-from mood_pkg.training.fused import fit_beside
+from mood_pkg.training.fused import FusedTask, fit_beside
 from mood_pkg.training.loop import Session, fit
 from mood_pkg.training.mood import MoodTask, Teacher
+from mood_pkg.training.predictions import write_predictions
 from mood_pkg.training.probe import COPIES_LOGITS, ProbeTask
 from mood_pkg.training.records import finish, save_tensors
 
@@ -46,7 +45,7 @@ class Stores:
 def load_teacher(
     folder: Path, run: Run, index: Index, compute: Compute, published: Path | None = None
 ) -> Teacher:
-    classes = len(index.classes)
+    classes = len(index.classes) or 1
     if not run.training.augment:  # it would give each clip the same answer in every epoch
         table = torch.zeros(len(index.mood), classes)
         table[index.ids("train")] = load_file(folder / files.LOGITS)["train"]
@@ -68,24 +67,11 @@ def delta_labels(run: Run, index: Index, delta_file: Path | None) -> np.ndarray 
         delta = file["delta"][:]
     if run.delta == "shuffled":
         has_probe = registry.is_frozen(run.network) or run.network.voice
-        train = index.outside_test() if has_probe else index.ids("train")
+        learns_from_all = has_probe and not index.own_validation
+        train = index.outside_test() if learns_from_all else index.ids("train")
         train = train[delta[train] >= 0]
         delta[train] = np.random.default_rng(run.seed).permutation(delta[train])
     return delta
-
-
-def _write_predictions(path: Path, index: Index, logits: Tensor) -> None:
-    ids = index.ids("test")
-    rows = zip(
-        (index.names[track] for track in index.track[ids]),
-        index.start[ids].tolist(),
-        (index.classes[label] for label in index.mood[ids]),
-        (index.classes[label] for label in logits.argmax(1).tolist()),
-        *logits.double().softmax(1).numpy().round(7).T.tolist(),
-        strict=True,
-    )
-    header = ["track", "start", "mood", "predicted", *(f"p_{name}" for name in index.classes)]
-    files.write_text(path, to_csv(header, rows))
 
 
 def _features(run: Run, index: Index, stores: dict[str, list[Path]]) -> ClipFeatures:
@@ -104,21 +90,19 @@ def make_task(
     stores: Stores,
 ) -> MoodTask | ProbeTask:
     """A probe for the inputs that have stored features, and a network for a face that has none."""
-    compute, target = choose(session.device, run.training.precision), registry.TARGETS[run.target]
+    compute = choose(session.device, run.training.precision)
     delta, probe = delta_labels(run, index, delta_file), None
     if stores.features():
         logits = load_file(teacher / files.LOGITS)[COPIES_LOGITS] if teacher else None
         features = _features(run, index, stores.features())
-        probe = registry.load(target.from_features)(run, index, features, compute, delta, logits)
+        probe = ProbeTask(run, index, features, compute, delta, logits)
         if not registry.learns_from_pixels(run):
             return probe
         fit_beside(probe, session)
     feed = open_feed(index, compute, session.stage_dir, stores.crops)
     answer = load_teacher(teacher, run, index, compute, stores.published) if teacher else None
     arguments = run, index, feed, compute, delta, answer, stores.published
-    if probe:
-        return registry.load(target.from_both)(probe, *arguments)
-    return registry.load(target.from_pixels)(*arguments)
+    return FusedTask(probe, *arguments) if probe else MoodTask(*arguments)
 
 
 def teaching_logits(task: MoodTask | ProbeTask) -> dict[str, Tensor]:
@@ -144,11 +128,8 @@ def train_run(
     progress = fit(task, session)
 
     logits = {split: task.logits(split).cpu() for split in ("validation", "test")}
-    f1 = {}
-    for split, own in logits.items():
-        true, predicted = index.mood[task.ids[split]], own.argmax(1).numpy()
-        f1[split] = scores.weighted_f1(scores.confusion(true, predicted, len(index.classes)))
-    _write_predictions(session.folder / files.PREDICTIONS, index, logits["test"])
+    write_predictions(session.folder / files.PREDICTIONS, index, task.target, logits["test"])
+    scores = task.target.facts(logits, task.ids)
     # With these, an exported model can be calibrated from this file alone.
     logits["validation_mood"] = torch.from_numpy(index.mood[task.ids["validation"]])
     logits["validation_track"] = torch.from_numpy(index.track[task.ids["validation"]])
@@ -156,9 +137,10 @@ def train_run(
     task.model = task.trained()
     facts = {
         "model": run.model,
-        "weighted_f1": f1["test"],
-        "validation_f1": f1["validation"],
+        **scores,
         **(about or {}),
+        "label": (about or {}).get("label") or "mood",
+        "subject_dependent": bool(index.by_time),
         "classes": index.classes,
         "settings": vars(run) | (other_settings or {}),
         "offsets": None if run.clips.whole else run.clips.offsets,
