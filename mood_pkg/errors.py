@@ -33,6 +33,7 @@ class Severity(Enum):
 
 STOPS_A_STUDY = Severity.WRONG, Severity.TOO_FEW, Severity.UNCLEAR
 _SHOWN_ALIKE = 3
+_QUOTED = r"""".*?"|(?<!\w)'.*?'(?!\w)"""
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def folded(problems: Iterable[Problem]) -> list[str]:
     """A line for each problem, but only one for many that differ only in their names or numbers."""
     kinds: dict[tuple[Severity, str], list[Problem]] = {}
     for problem in dict.fromkeys(problems):
-        kind = re.sub(r"""(?<!\w)'.*?'(?!\w)|".*?"|\S*/\S*|-?\d[\d.,]*""", "", problem.what)
+        kind = re.sub(rf"{_QUOTED}|\S*/\S*|-?\d[\d.,]*", "", problem.what)
         kinds.setdefault((problem.severity, kind), []).append(problem)
     lines: list[str] = []
     for first, *others in kinds.values():
@@ -80,9 +81,12 @@ def folded(problems: Iterable[Problem]) -> list[str]:
             lines += map(str, [first, *others])
             continue
         file = first.where.rpartition("line ")[0]
-        places = ", ".join(other.where.removeprefix(file) for other in others[:_SHOWN_ALIKE])
+        shown = others[:_SHOWN_ALIKE]
+        places = ", ".join(x.where.removeprefix(file) for x in shown)
+        if all(x.where == first.where for x in shown):  # then the names tell them apart
+            places = ", ".join(name for x in shown for name in re.findall(_QUOTED, x.what)[:1])
         rest = ", …" if len(others) > _SHOWN_ALIKE else ""
-        lines.append(f"{first} The same for {len(others):,} more: {places}{rest}")
+        lines.append(f"{first} Likewise for {len(others):,} more: {places}{rest}")
     return lines
 
 

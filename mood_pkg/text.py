@@ -18,7 +18,7 @@ _HEADER_WITHIN = 50  # lines
 _SEPARATORS = ",;\t|"
 # How a formula or a comment begins. Earlier quotes count too, so that adding one can be undone.
 _ACTIVE = r"'*([=+\-@\t\r]|# )"
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
@@ -44,7 +44,7 @@ def number(cell: str) -> float:
     try:
         return float(cell)
     except ValueError:
-        if cell.strip().casefold() in _NO_VALUE:
+        if cell.strip().casefold() in NO_VALUE:
             return math.nan
         return float(cell.replace(",", ".").replace("\u2212", "-"))
 

@@ -36,6 +36,8 @@ def labels(found):
         (["high", "low", "medium"], {}, ("low", "medium", "high"), ["high", "low", "medium"]),
         (["Mild", "None", "NA"], {}, ("None", "Mild"), ["Mild", "None", ""]),
         (["b", "None"], {"classes": ["None", "B", "c"]}, ("None", "B", "c"), ["B", "None"]),
+        (["a", "?", "-", "#DIV/0!", "b"], {}, ("a", "b"), ["a", "", "", "", "b"]),
+        (["+", "-"], {}, ("+", "-"), ["+", "-"]),
         (["1", "0", "1,0"], {}, ("0", "1"), ["1", "0", "1"]),
         (["3", "1.0", "2"], {"classes": [1, 2, 3]}, ("1", "2", "3"), ["3", "1", "2"]),
         (["12", "3,5", "", "\u22122", "none"], {}, (), [12, 3.5, "", -2, ""]),
@@ -64,6 +66,8 @@ def test_a_column_is_read_as_classes_or_as_a_number(tmp_path, cells, data, class
         ),
         ("mood", ["high", "low"], ("low", "high")),
         ("mood", [1, 2, 3, 4, 5], ()),
+        ("valence", ["high", "low"], ("low", "high")),
+        ("valence", ["NA", "NA", "NA", 1, 2, 4], ()),
         ("valence", [0.5, -0.25, 0.1], ()),
     ],
 )
@@ -85,6 +89,10 @@ def test_the_default_columns_hold_other_labels_too(tmp_path, column, cells, clas
         ("mood", [1, 0, -1] * 4 + [11], {}, "line 14: mood is '11'"),
         ("x", [3, 12, 7, "high"], {}, "line 5: x is 'high' among numbers"),
         ("x", [3, 12, 7, -99], {}, "line 5: x is -99, which looks like a code"),
+        ("x", [3, 12, 7, 888], {}, "line 5: x is 888, which looks like a code"),
+        ("x", [0, 20, 7, -9], {}, "line 5: x is -9, which looks like a code"),
+        ("x", [0, 1, 1, 9], {}, "line 5: x is 9, which looks like a code"),
+        ("x", [950, 700, "1,200"], {}, "line 4: x is '1,200'. Write thousands"),
         ("x", [3, 12, 28], {"scale": [0, 27]}, "line 4: x is 28, which is outside data.scale"),
         ("x", ["a", "b", "c"], {"classes": ["a", "b"]}, "line 4: x is 'c'. Write one of a, b"),
     ],
@@ -147,6 +155,9 @@ def test_by_time_each_persons_last_recordings_test(tmp_path, form):
 def test_a_date_that_could_be_two_is_refused(tmp_path):
     path = listed(tmp_path, mood=[1, 0], day=["01/02/2024", "2024-02-03"])
     assert "dates with the year first" in reported(surveyed(path, split_by_time="day").corpus)[0]
+    for days in (["28.03", "02.04"], ["28032025", "2042025"]):
+        with pytest.raises(UserError, match="dates with the day first"):
+            surveyed(listed(tmp_path, mood=[1, 0], day=days), split_by_time="day")
 
 
 def test_a_workbook_reads_as_its_table(tmp_path):
@@ -195,7 +206,7 @@ def test_inspect_counts_what_a_study_would_use_and_names_a_length_that_works(tmp
     done = mood("inspect", path, "-t", "20")
     assert "1 of 12 tracks are usable" in done.stdout and "not used: site." in done.stdout
     assert "longer than 11 of 12 tracks, which are lost. Set `clips.t: 12`" in done.stderr
-    assert done.stderr.count("is too short") == 1 and "The same for 10 more" in done.stderr
+    assert done.stderr.count("is too short") == 1 and "Likewise for 10 more" in done.stderr
     assert surveyed(path).counts(Clips(5, 12, 3)).all()
 
 
@@ -212,6 +223,8 @@ def test_one_mistake_in_many_rows_is_one_message():
         for x in range(200)
     ]
     assert folded([*rows, Problem(Severity.WRONG, "b", "is another.")]) == [
-        f"{rows[0]} The same for 199 more: line 1, line 2, line 3, …",
+        f"{rows[0]} Likewise for 199 more: line 1, line 2, line 3, …",
         "error: b: is another.",
     ]
+    (line,) = folded(Problem(Severity.NOTE, "a.csv", f"class {x!r} is rare.") for x in "abcd")
+    assert line.endswith("class 'a' is rare. Likewise for 3 more: 'b', 'c', 'd'")

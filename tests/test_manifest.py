@@ -126,7 +126,7 @@ def test_inspect_reports_every_problem_at_once(folder):
         "line 3: video 'gone.mp4' is not there",
         "subject 'A' is in both train and test",
         "line 5: split is 'held out'",
-        "line 5: has neither a mood nor a valence",
+        "line 5: has no mood",
         "line 5: lists the same video as",
         "line 5: duplicate track name 'x2'",
         "line 6: subject is empty",
@@ -141,6 +141,9 @@ def test_inspect_reports_every_problem_at_once(folder):
     ("content", "message"),
     [
         ("video,mood,Start time\n007,1,3", "column 'start time' would be ignored"),
+        ("video,mood,start,stop\n007,1,3,4", "segments need a column 'end' too"),
+        ("video,mood,clip_start,clip_end\n007,1,3,4", "column 'clip_start' would be ignored"),
+        ("video,mood,from,to\n007,1,0:03,0:04", "column 'from' would be ignored"),
         ("video,mood,set\n007,1,train", "column 'set' would be ignored"),
         ('video,mood,note\n007,1,"tall\na b,1,5 ft 11"\n', "line 2: a quote opens here"),
         ("video,label\n007,1", "add a column 'mood' or 'valence'"),
@@ -176,6 +179,8 @@ def test_ratings_must_fit_the_frames(folder):
     path = written(folder / "list.csv", "video,valence\n007,r.txt")
     written(folder / "r.txt", "valence\n0.5\n0.5\n")
     assert "has 2 ratings for 8 frames" in reported(surveyed(path).corpus)[0]
+    written(folder / "r.txt", "valence\n" + "-0.5\n" * 11)
+    assert "has 11 ratings for 8" in reported(surveyed(path).corpus, Severity.UNCLEAR)[-1]
     written(folder / "r.txt", "valence\n" + "0.5\n" * 3 + "\n" + "0.5\n" * 4)
     assert "only if their empty lines are frames" in reported(surveyed(path).corpus)[0]
     written(folder / "r.txt", "valence,arousal\n,\n,\n" + "0.5,0\n" * 6)

@@ -11,10 +11,11 @@ from mood_pkg.config.settings import Run
 from mood_pkg.errors import Interrupted
 from mood_pkg.evaluation.choice import best_candidate, best_in_each_fold
 from mood_pkg.labels.index import Index
+from mood_pkg.models.probe import join_inputs
 from mood_pkg.store import hdf5
 from mood_pkg.store.features import ClipFeatures
 from mood_pkg.training.device import choose
-from mood_pkg.training.loop import Session, fit
+from mood_pkg.training.loop import Session, beats_chance, fit
 from mood_pkg.training.probe import ProbeTask
 from mood_pkg.training.runs import delta_labels
 from mood_pkg.training.targets import weigh_inputs
@@ -145,9 +146,17 @@ def test_a_subject_is_validated_by_a_copy_that_never_saw_their_labels(stores, in
     """Labels that mean nothing are learnt by heart, and must still validate at chance."""
     shuffled = replace(index, mood=np.random.default_rng(0).permutation(MOOD))
     task = trained(stores, shuffled, tmp_path)
-    learnt = task.copies_logits()[:, -1].sum(0).argmax(1).numpy() == shuffled.mood[:96]
-    assert learnt.mean() > 0.9 and not task.progress.best
-    assert task.progress.history[-1]["validation_balanced_accuracy"] < 0.45
+    history = task.progress.history
+    assert history[-1]["loss"] < 0.3 and history[-1]["validation_balanced_accuracy"] < 0.45
+    assert not beats_chance(task, task.progress)
+    # Then it keeps the epoch that has learnt the least of them.
+    assert task.progress.best_epoch == 1 == 1 + np.argmin([x["validation_loss"] for x in history])
+
+
+def test_an_input_that_stands_alone_gives_its_whole_answer():
+    face, voice = torch.tensor([[[2.0], [2], [0], [0]], [[4], [0], [4], [0]]])
+    joined = join_inputs(torch.stack([face, voice]), torch.tensor([0.5, 0.25]))
+    assert joined.ravel().tolist() == [2, 2, 4, 0]
 
 
 def test_delta_and_a_teacher_change_what_is_learnt(stores, index, tmp_path):

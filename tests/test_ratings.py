@@ -29,6 +29,11 @@ FORMS = {
     + rows(HALVES, RAMP - 0.1, RAMP + 0.1, 0 * RAMP, 0 * RAMP + 1),
     "both dimensions": "time,valence_a,arousal_a,valence_b\n"
     + rows(HALVES, RAMP - 0.1, 0 * RAMP, RAMP + 0.1),
+    "beside other columns": "time,valence_ana,valence_confidence,participant\n"
+    + rows(HALVES, RAMP, 0 * RAMP + 1, 0 * RAMP + 1),
+    "with rows counted as frames": "frame,time,valence\n" + rows(range(7), HALVES, RAMP),
+    "minutes and seconds": "time,valence\n"
+    + "".join(f"0:0{x},{y}\n" for x, y in zip(HALVES, RAMP, strict=True)),
     "CARMA": CARMA + rows(HALVES[1:], 50 + 50 * (RAMP[1:] - 0.1)),
     "DARMA": "Magnitude,1000,,\nSecond,Arousal,Valence,Button\n%%%%%%,%%%%%%,%%%%%%,%%%%%%\n"
     + rows(HALVES[1:], 0 * RAMP[1:], 1000 * (RAMP[1:] - 0.1), 0 * RAMP[1:]),
@@ -58,7 +63,7 @@ def both_studies(path, **data):
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_both_studies_the_rating_of_each_moment(tmp_path, video, form):
     for corpus in both_studies(listed(tmp_path, video, FORMS[form])):
-        assert corpus.problems == []
+        assert all(x.what.startswith("is rated by the mean of") for x in corpus.problems)
         expected = 0.4 * np.arange(75) / 25 - 0.6
         np.testing.assert_allclose(corpus.tracks[0].valence[7:68], expected[7:68], atol=1e-5)
         assert np.isfinite(corpus.tracks[0].valence[:75]).all()
@@ -68,7 +73,8 @@ def test_each_form_gives_both_studies_the_rating_of_each_moment(tmp_path, video,
 def test_the_programs_own_files(tmp_path, media, name):
     text = (media.parent / f"cases/ratings/{name}.csv").read_text()
     for corpus in (both := both_studies(listed(tmp_path, media / "grid/bbaf2n.mpg", text))):
-        assert corpus.problems == []
+        notes = ["is rated by the mean of '1, 2, 3'."] if name == "muse-raters" else []
+        assert [x.what for x in corpus.problems] == notes
         assert np.nanmean(corpus.tracks[0].valence) == pytest.approx(-0.525, abs=0.03)
     assert both[0].written(both[0].tracks[0].mood) == "negative"
 
@@ -78,12 +84,41 @@ def test_raters_in_a_file_each_are_averaged_and_their_agreement_is_told(tmp_path
     (tmp_path / "raters").mkdir()
     (tmp_path / "raters/a.csv").write_text(FORMS["seconds"])
     (tmp_path / "raters/b.csv").write_text("time,rating\n0,-0.2\n3,0.4\n")
+    (tmp_path / "raters/mean.csv").write_text("time,rating\n0,1\n3,1\n")
     for corpus in both_studies(listed(tmp_path, video, "", cell)):
         seconds = np.arange(len(corpus.tracks[0].valence)) / 25
         a, b = 0.4 * seconds - 0.6, 0.2 * seconds - 0.2
         np.testing.assert_allclose(corpus.tracks[0].valence, (a + b) / 2, atol=1e-6)
         agreement = scores.ccc(scores.moments(np.r_[a, b], np.r_[b, a]))
         assert f"agree at a CCC of {agreement:.2f}" in corpus.caveats[0]
+        assert "by the mean of 'a.csv, b.csv'" in reported(corpus, Severity.NOTE)[0]
+
+
+def test_a_pattern_that_also_takes_another_videos_raters_is_refused(tmp_path, video):
+    for name in ("s1", "s10"):
+        (tmp_path / f"{name}.mkv").write_bytes(video.read_bytes())
+        (tmp_path / f"{name}_a.csv").write_text(FORMS["seconds"])
+    (tmp_path / "list.csv").write_text(
+        "video,subject,valence\ns1.mkv,a,s1*.csv\ns10.mkv,b,s10*.csv"
+    )
+    for corpus in both_studies(tmp_path / "list.csv"):
+        assert "takes 's10_a.csv' for a rater" in reported(corpus)[0]
+
+
+@pytest.mark.parametrize("text", ["time,valence\n0,-1\n0.5,-1\n", "frame,valence\n1,-1\n7,-1\n"])
+def test_ratings_that_end_early_are_told(tmp_path, video, text):
+    for corpus in both_studies(listed(tmp_path, video, text)):
+        assert "but lasts 3 s" in reported(corpus, Severity.NOTE)[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("valence\n", "fewer than two"), ("valence\n-.5\n\n\n.5\n.5\n.5\n", "has empty lines")],
+)
+def test_a_stated_rate_needs_a_row_for_each_moment(tmp_path, video, text, message):
+    assert (
+        message in reported(surveyed(listed(tmp_path, video, text), ratings_per_second=2).corpus)[0]
+    )
 
 
 def test_ratings_follow_the_frames_own_times(tmp_path):
@@ -128,6 +163,9 @@ def test_a_stated_scale_holds_for_files_that_state_none(tmp_path, video):
         ("time,arousal\n0,0.1\n3,0.1\n", "name the ratings' column 'valence'"),
         ("Magnitude,100\nSecond,X,Y,B\n1,2,3,0\n2,2,3,0\n", "name the ratings' column"),
         ("time,valence\n0,-0.1\n75,0.1\n", "times up to 75 for a recording of 3 s"),
+        ("seconds,valence\n0,-0.1\n3000,0.1\n", "times up to 3000"),
+        ("time,val,aro\n0,-0.1,1\n3,0.1,1\n", "name the ratings' column 'valence'"),
+        ("time,rating,rating2\n0,-0.1,1\n3,0.1,1\n", "may be the first rater's"),
         ("time,valence\n1,-0.1\n1,0.1\n", "line 3: time is missing, repeated"),
         ("0.00;0.5\n0.04;0.5\n0.08;0.4\n", "no header with a column 'valence'"),
     ],

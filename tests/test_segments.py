@@ -88,6 +88,10 @@ ELAN = [
     "Affect\t\t00:00:04.000\t4.0\t00:00:06.000\t6.0\t00:00:02.000\t2.0\t2.5\n",
     '"#file:///C:/talk.mkv -- offset: 0"\n\n'
     "Affect\t1.0\t2.5\t7\ttalk.eaf\nAffect\t4.0\t6.0\t2.5\ttalk.eaf\n",
+    # With milliseconds, an empty annotation, and the vocabulary's descriptions.
+    "Affect\t\t00:00:01.000\t1000\t00:00:02.500\t2500\t00:00:01.500\t1500\t7\thigh\n"
+    "Affect\t\t00:00:03.000\t3000\t00:00:04.000\t4000\t00:00:01.000\t1000\n"
+    "Affect\t\t00:00:04.000\t4000\t00:00:06.000\t6000\t00:00:02.000\t2000\t2.5\tlow\n",
     # A column for each tier.
     "Begin Time - ss.msec\tEnd Time - ss.msec\tDuration - ss.msec\tWords\tAffect\n"
     "1.0\t2.5\t1.5\t\t7\n1.0\t2.0\t1.0\thello\t\n4.0\t6.0\t2.0\t\t2.5\n",
@@ -102,9 +106,23 @@ def test_elans_exports(tmp_path, video, text):
     assert tracks == [((1, 2.5), "7", "ana"), ((4, 6), "2.5", "ana")]
 
 
+def test_every_export_must_hold_the_same_tier(tmp_path, video):
+    (tmp_path / "a.txt").write_text("Affect\t1.0\t2.5\tsad\n")
+    (tmp_path / "b.txt").write_text("Words\t3.0\t4.5\thello\n")
+    with pytest.raises(UserError, match=r"has the tier 'Words', and .* has 'Affect'"):
+        surveyed(listed(tmp_path, video, "segments", "a.txt", "b.txt"))
+
+
+def test_a_whole_video_and_its_segment_share_a_side(tmp_path, video):
+    rows = f"video,subject,start,end,mood,split\n{video},a,,,1,test\n{video},b,2,4,0,train"
+    (tmp_path / "list.csv").write_text(rows)
+    assert "is in another split" in reported(surveyed(tmp_path / "list.csv").corpus)[0]
+
+
 def test_an_elan_export_that_is_ambiguous_is_refused(tmp_path):
     for text, message in (
         (ELAN[0], "no tier 'mood', but 'Affect', 'Words'"),
+        ("A\t1.0\t2.5\tsad\ta.eaf\nA\t1.0\t2.5\tsad\tb.eaf\n", "of several files"),
         ("Affect\t1\t1000\t2500\tsad\n", "line 1: has no begin and end time"),
     ):
         (tmp_path / "talk.txt").write_text(text)

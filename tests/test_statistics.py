@@ -72,6 +72,21 @@ def test_a_ccc_gets_the_same_intervals_from_its_sums():
     assert 0.88 <= np.mean(covered) < 1
 
 
+def test_without_a_relation_a_correlations_interval_rarely_excludes_zero():
+    rng, excluded = np.random.default_rng(0), []
+    for _ in range(400):
+        sums = np.array([[scores.moments(*pair) for pair in rng.normal(size=(12, 2, 1))]])
+        low, high = interval(sums, metric=scores.PEARSON)
+        excluded.append(not low < 0 < high)
+    assert 0 < np.mean(excluded) < 0.06
+
+
+def test_a_column_that_only_some_rows_have_moves_no_other(tmp_path):
+    cells = [{"a": 1, "c": 3}, {"a": 4, "b": 5, "c": 6}]
+    write_table_files(tmp_path / "t", View("", ["a"], [["1"]], []), cells, synthetic=False)
+    assert (tmp_path / "t.csv").read_text() == "a,c,b,data\n1,3,,real\n4,6,5,real\n"
+
+
 @pytest.mark.parametrize("tracks", [[20, 20], [30, 10, 8], [12] * 6])
 def test_guessing_passes_the_chance_bound_about_once_in_twenty(tracks):
     rng, classes = np.random.default_rng(0), len(tracks)
@@ -93,6 +108,7 @@ def test_guessing_passes_the_chance_bound_about_once_in_twenty(tracks):
 )
 def test_the_finding_follows_the_interval(low, high, words):
     base = {"model": "ResMood", "weighted_f1": 0.65, "low": 0.55, "majority_f1": 0.6, "seeds": 3}
+    base["best_baseline"] = 0.6
     other = base | {
         "model": "ResMoodEmo",
         "low": 0.7,
@@ -105,10 +121,12 @@ def test_the_finding_follows_the_interval(low, high, words):
     assert "not clearly above that baseline" in first
 
 
-def test_a_gain_below_the_majority_is_no_improvement():
-    base = {"model": "ResMood", "weighted_f1": 0.3, "low": 0.2, "majority_f1": 0.6, "seeds": 3}
+@pytest.mark.parametrize(("majority", "best"), [(0.6, 0.6), (0.05, 0.25)])
+def test_a_gain_below_the_majority_or_below_guessing_is_no_improvement(majority, best):
+    base = {"model": "ResMood", "weighted_f1": 0.3, "low": 0.2, "seeds": 3}
+    base |= {"majority_f1": majority, "best_baseline": best}
     other = base | {"model": "ResMoodEmo", "gain": 0.15, "gain_low": 0.1, "gain_high": 0.2}
-    assert "not clearly above always answering" in finding({"models": {"cells": [base, other]}})[0]
+    assert "not clearly above what answering" in finding({"models": {"cells": [base, other]}})[0]
 
 
 def test_published_figures_stand_only_beside_the_papers_corpus():

@@ -168,10 +168,8 @@ def test_a_flash_and_a_click_land_in_one_frame(tmp_path, rate, channels, fps, la
 
 
 def test_a_recording_without_sound_or_face_is_named(media, tmp_path):
-    assert (
-        "has no sound"
-        in mood("inspect", listed(tmp_path, media / "intel/bird.mkv") / "list.csv", ok=False).stderr
-    )
+    silent = listed(tmp_path, media / "intel/bird.mkv") / "list.csv"
+    assert "has no sound" in reported(read_recordings(silent))[0]
     write_video(
         tmp_path / "v.mkv", [np.zeros((64, 64, 3), np.uint8)] * 40, sound=np.ones((1, 48000))
     )
@@ -241,7 +239,7 @@ def test_the_avec_release(recola, tmp_path):
             header = "@relation GOLD\r\n\r\n@attribute Instance_name string\r\n\r\n@data\r\n\r\n"
             save(
                 tmp_path / f"ratings_gold_standard/arousal/{name}.arff",
-                f"{header}{name},0,0.013\r\n{name},0.04,4.2e-05\r\n",
+                f"{header}{name},0,0.013\r\n{name},0.04,4.2e-05\r\n{name},6,0\r\n",
             )
     gold, mean = (read_recordings(tmp_path, "arousal", x) for x in (True, False))
     assert [(x.name, x.split) for x in gold.tracks] == [
@@ -249,7 +247,8 @@ def test_the_avec_release(recola, tmp_path):
         ("train_1", "train"),
         ("train_2", "train"),
     ]
-    assert (gold.tracks[0].valence.tolist(), len(mean.tracks[0].valence)) == ([0.013, 4.2e-05], 151)
+    assert gold.tracks[0].valence[:2].tolist() == [0.013, 4.2e-05]
+    assert len(mean.tracks[0].valence) == 151
     assert "gold standard" in gold.caveats[0] and "raters' mean" in mean.caveats[0]
     (tmp_path / "recordings_video_frame_time/dev_1.csv").unlink()
     assert "has no frame times" in reported(read_recordings(tmp_path, "arousal"))[0]

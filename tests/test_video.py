@@ -135,7 +135,8 @@ def test_crops_are_read_again_without_a_search(speakers, tmp_path):
     video, rows = write_video(tmp_path / "v.mp4", speakers[0][:20]), np.array([0, 7, 19])
     stored = ingested(video, 112)
     np.testing.assert_array_equal(
-        list(reread(source_of(video), stored, rows, TEMPLATE, 112)), stored.pixels[rows]
+        list(reread(source_of(video), rows, stored.landmarks[rows], TEMPLATE, 112)),
+        stored.pixels[rows],
     )
 
 

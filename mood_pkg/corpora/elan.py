@@ -3,16 +3,16 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mood_pkg.corpora.layout import fold
 from mood_pkg.errors import InputError
-from mood_pkg.text import find_sheet, read_lines
+from mood_pkg.text import find_sheet, read_lines, seconds
 
 # The forms of time that can be read, as its header names them. Bare milliseconds look like any
 # other number, and the rest count frames.
-_FORMS = {"hh:mm:ss.ms": r"\d+:\d\d:\d\d([.,]\d+)?", "ss.msec": r"\d+[.,]\d+"}
+_FORMS = {"hh:mm:ss.ms": r"\d+:[0-5]\d:[0-5]\d([.,]\d+)?", "ss.msec": r"\d+[.,]\d+"}
 BEGIN, END = (tuple(f"{end} time - {form}" for form in _FORMS) for end in ("begin", "end"))
 _NO_TIER = re.compile(r"((begin|end) time|duration) - .*|file( path)?|participant|")
 
@@ -40,30 +40,48 @@ def _with_header(path: Path, lines: list[str]) -> Iterator[Annotation]:
             return
 
 
+def _times_at(cells: list[str]) -> tuple[int, int] | None:
+    """The places of a row's begin and end, in the first form that it has."""
+    for pattern in _FORMS.values():
+        places = [at for at, cell in enumerate(cells) if at and re.fullmatch(pattern, cell)]
+        if len(places) >= 2:
+            return places[0], places[1]
+    return None
+
+
+def _is_duration(start: str, end: str, cell: str) -> bool:
+    pattern = next(x for x in _FORMS.values() if re.fullmatch(x, start))
+    if not re.fullmatch(pattern, cell):
+        return False
+    return abs(seconds(end) - seconds(start) - seconds(cell)) < 0.002
+
+
 def _without_header(path: Path, lines: list[str]) -> Iterator[Annotation]:
-    """A row for each annotation: its tier, perhaps its participant, its times, and its text."""
-    for number, cells in enumerate(csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE), 1):
+    """A row for each annotation: its tier, perhaps its participant, its times, and its text.
+
+    The begin, the end and perhaps the duration each take a column for every form that was ticked.
+    """
+    rows = []
+    for line, cells in enumerate(csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE), 1):
         cells = [x.strip().strip('"') for x in cells if not x.strip().strip('"').endswith(".eaf")]
         if not any(cells) or cells[0].startswith("#"):  # such a line names the media file
             continue
-        where = f"{path}, line {number}"
-        for pattern in _FORMS.values():
-            times = [at for at, cell in enumerate(cells[:-1]) if at and re.fullmatch(pattern, cell)]
-            if len(times) >= 2:
-                label = next((x for x in cells[: times[1] : -1] if x), "")
-                # Without an annotation, the last cell that holds anything is still a time.
-                is_time = not cells[-1] and any(re.fullmatch(x, label) for x in _FORMS.values())
-                start, end = cells[times[0]], cells[times[1]]
-                yield Annotation(where, cells[0], start, end, "" if is_time else label)
-                break
-        else:
+        where = f"{path}, line {line}"
+        if (places := _times_at(cells)) is None:
             what = "has no begin and end time. In ELAN, export both as hh:mm:ss.ms, with the tier."
             raise InputError(where, what)
+        forms = places[1] - places[0]
+        start, end, third, fourth = [*cells, *[""] * 3 * forms][places[0] :: forms][:4]
+        rows.append((Annotation(where, cells[0], start, end, third), fourth))
+    has_durations = all(_is_duration(x.start, x.end, x.label) for x, _ in rows)
+    return (replace(row, label=fourth) if has_durations else row for row, fourth in rows)
 
 
 def read_elan(path: Path, tier: str) -> list[Annotation]:
     """Those of the tier with this name. The default, `mood`, also takes a file's only tier."""
     lines = read_lines(path)
+    if len({x for line in lines for x in re.findall(r'([^\t"/\\]+)\.eaf"?(?:\t|$)', line)}) > 1:
+        raise InputError(path, "holds the annotations of several files. Export each by itself.")
     has_header = any("begin time" in line.casefold() for line in lines[:50])
     found = list((_with_header if has_header else _without_header)(path, lines))
     tiers = {fold(annotation.tier): annotation.tier for annotation in found}

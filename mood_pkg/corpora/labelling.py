@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from bisect import bisect_right
 from collections import Counter
 from contextlib import suppress
@@ -11,7 +12,7 @@ from mood_pkg.config.settings import MAX_CLASSES, Reading
 from mood_pkg.corpora.layout import fold, plain
 from mood_pkg.corpora.tracks import MOODS, Corpus, Track
 from mood_pkg.errors import InputError, Severity
-from mood_pkg.text import number
+from mood_pkg.text import NO_VALUE, number
 
 # Classes that all lie on one of these take its order; others, the order in which they first occur.
 _ORDERS = [
@@ -21,8 +22,11 @@ _ORDERS = [
     "verybad bad ok okay neutral good verygood",
     "false no true yes",
 ]
-_MISSING = {"", "na", "n/a", "#n/a", "nan"}
-_MISSING_CODES = {-9999, -999, -99, -9, 99, 999, 9999}
+# "None" can be a class, as the lowest degree of a symptom.
+_MISSING = NO_VALUE - {"none"} | {"?", ".", "#div/0!", "#value!", "#ref!", "#num!", "#null!"}
+_CODES = [int(digit * count) for digit in "789" for count in (2, 3, 4)]
+_MISSING_CODES = {9, *_CODES, -1, -7, -8, -9, *(-code for code in _CODES)}
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _RARE = 0.1  # a value with so few rows, beside another's, may be a slip
 
 Labelled = list[tuple[Track, str]]
@@ -86,14 +90,27 @@ def _found_classes(corpus: Corpus, rows: Labelled) -> tuple[str, ...]:
 def _check_numbers(corpus: Corpus, rows: list[tuple[Track, float]], reading: Reading) -> None:
     usual = [value for _, value in rows if value not in _MISSING_CODES] or [0]
     low, high = min(usual), max(usual)
+    margin = max(high - low, 1)
+    # A score that runs from 0 well upwards has no negative values.
+    lowest = 0 if low >= 0 and high >= 5 else low - margin
     for track, value in rows:
         if reading.scale and not reading.scale[0] <= value <= reading.scale[1]:
             what = "which is outside data.scale. Mend it, or empty the cell."
-        elif not reading.scale and not 2 * low - high <= value <= 2 * high - low:
+        elif not reading.scale and not lowest <= value <= high + margin:
             what = "which looks like a code for a missing value. Empty the cell, or set data.scale."
         else:
             continue
         corpus.report(Severity.WRONG, track.where, f"{corpus.label} is {value:g}, {what}")
+
+
+def _check_grouping(corpus: Corpus, rows: Labelled) -> None:
+    """Beside 950, "1,200" is more likely a thousand and two hundred than 1.2."""
+    others = [cell for _, cell in rows if not _GROUPED.fullmatch(cell)]
+    if all(x.lstrip("-").isdigit() for x in others) and any(len(x) > 2 for x in others):
+        for track, cell in rows:
+            if _GROUPED.fullmatch(cell):
+                what = f"{corpus.label} is {cell!r}. Write thousands without a separator."
+                corpus.report(Severity.WRONG, track.where, what)
 
 
 def _use_numbers(corpus: Corpus, rows: list[tuple[Track, float]], reading: Reading) -> None:
@@ -124,13 +141,16 @@ def _are_moods(cells: list[str]) -> bool:
 def assign_labels(corpus: Corpus, rows: Labelled, reading: Reading) -> None:
     """Give the corpus its classes, if it has any, and each of these tracks its label."""
     listed = set(map(fold, reading.classes))
-    words = [(x, cell) for x, cell in rows if _as_number(cell) is None]
+    missing = _MISSING if any(cell == "+" for _, cell in rows) else _MISSING | {"-"}
+    words = [
+        (x, cell) for x, cell in rows if _as_number(cell) is None and fold(cell) not in missing
+    ]
     numbers = sum(isinstance(_class_key(cell), float) for _, cell in rows)
     is_numeric = bool(reading.cuts) or (not reading.classes and numbers > len(words))
     given = []
     for track, cell in rows:
-        is_missing = fold(cell) in _MISSING - listed
-        if is_missing or (is_numeric and fold(cell) in ("none", "null")):
+        is_missing = fold(cell) in missing and fold(cell) not in listed
+        if is_missing or (is_numeric and fold(cell) in NO_VALUE):
             corpus.report(Severity.LEFT_OUT, track.where, f"has no {corpus.label}.")
         else:
             given.append((track, cell))
@@ -143,6 +163,7 @@ def assign_labels(corpus: Corpus, rows: Labelled, reading: Reading) -> None:
         for track, cell in words:
             what = f"{corpus.label} is {cell!r} among numbers. Write one, or empty the cell."
             corpus.report(Severity.WRONG, track.where, what)
+        _check_grouping(corpus, given)
         values = ((track, _as_number(cell)) for track, cell in given)
         _use_numbers(corpus, [(x, value) for x, value in values if value is not None], reading)
     else:

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 from mood_pkg.config.settings import Reading
 from mood_pkg.corpora import elan, layout
 from mood_pkg.corpora.labelling import assign_labels
 from mood_pkg.corpora.layout import Locator, fold
-from mood_pkg.corpora.ratings import read_ratings
+from mood_pkg.corpora.ratings import SUFFIXES, raters_files, read_ratings
 from mood_pkg.corpora.tracks import MOODS, Corpus, Segment, Track
 from mood_pkg.errors import InputError, Severity
 from mood_pkg.text import Sheet, number, read_sheet, seconds
@@ -31,7 +32,8 @@ _SPLITS = {
 }
 # Ignoring such a column would give the whole video the label of a part.
 _LIKE_START = re.compile(r"(start|begin|onset)(time)?(s|sec|seconds|ms|frame)?")
-_RATING_SUFFIXES = {".csv", ".txt", ".tsv", ".xlsx", ".annotation~"}
+_START_WORD = re.compile(r"start|begin|onset|^from$|^in$")
+_END_WORD = re.compile(r"end|stop|offset|^to$|^out$")
 
 
 def _fps(cell: str, where: str) -> float:
@@ -41,24 +43,45 @@ def _fps(cell: str, where: str) -> float:
     raise InputError(where, f"fps is {cell!r}. Write a number of frames a second, such as 29.97.")
 
 
+def _are_spans(rows: list[dict[str, str]], start: str, end: str) -> bool:
+    try:
+        spans = [(seconds(x[start]), seconds(x[end])) for x in rows if x[start] and x[end]]
+    except ValueError:
+        return False
+    return bool(spans) and all(first < last for first, last in spans)
+
+
+def _check_columns(sheet: Sheet, extra: list[str]) -> None:
+    """Refuse a manifest whose split or segments would be ignored for their columns' names."""
+    header, rows = sheet.place(sheet.header_line), [row for _, row in sheet.records()]
+    has_start, has_end = (any(x in sheet.columns for x in names) for names in (_STARTS, _ENDS))
+    if has_start != has_end:
+        lacking = "end" if has_start else "start"
+        what = f"segments need a column {lacking!r} too. An empty cell there is the video's own."
+        raise InputError(header, what)
+    meant = {}
+    for name in extra:
+        if rows and all(row[name].casefold() in _SPLITS for row in rows):
+            meant[name] = "split"
+        elif _LIKE_START.fullmatch(layout.plain(name)) and not has_start:
+            meant[name] = "start"
+    for start, end in product(filter(_START_WORD.search, extra), filter(_END_WORD.search, extra)):
+        is_pair = _START_WORD.sub("", start) == _END_WORD.sub("", end)
+        if is_pair and not has_start and _are_spans(rows, start, end):
+            meant[start] = "start"
+    for name, proper in meant.items():
+        if proper not in sheet.columns:
+            what = f"column {name!r} would be ignored. Name it {proper!r}, or remove it."
+            raise InputError(header, what)
+
+
 def open_sheet(path: Path, key: str, reading: Reading) -> Sheet:
     named = reading.label, reading.subject, *filter(None, [reading.split_by_time])
     sheet = read_sheet(path, key, (*_COLUMNS, *named))
     if sum(1 for line in sheet.body if line.strip(",;\t \n")) > MAX_TRACKS:
         raise InputError(path, f"is over the limit of {MAX_TRACKS:,} rows. Split the corpus.")
-    extra = [name for name in sheet.columns if name not in (*_COLUMNS, *named)]
-    meant = {}
-    if extra and key == "video":
-        rows = [row for _, row in sheet.records()]
-        for name in extra:
-            if rows and all(row[name].casefold() in _SPLITS for row in rows):
-                meant[name] = "split"
-            elif _LIKE_START.fullmatch(layout.plain(name)):
-                meant[name] = "start"
-    for name, proper in meant.items():
-        if proper not in sheet.columns:
-            what = f"column {name!r} would be ignored. Name it {proper!r}, or remove it."
-            raise InputError(sheet.place(sheet.header_line), what)
+    if key == "video":
+        _check_columns(sheet, [name for name in sheet.columns if name not in (*_COLUMNS, *named)])
     return sheet
 
 
@@ -90,10 +113,14 @@ class Row:
         base = self.corpus.root.parent
         for part in [text] if text and self.locate(text) else re.split(r"\s*[;|]\s*", text):
             if path := part and self.locate(part):
-                own = list(layout.files(path, _RATING_SUFFIXES)) if path.is_dir() else [path]
+                own = (
+                    raters_files(layout.files(path, SUFFIXES), column) if path.is_dir() else [path]
+                )
             else:
                 pattern = glob.escape(part.replace("\\", "/")).replace("[*]", "*")
-                own = [base / name for name in sorted(glob.glob(pattern, root_dir=base))]
+                matches = sorted(glob.glob(pattern, root_dir=base))
+                own = [base / name for name in matches]
+                own = raters_files(own, column) if "*" in part else own
             if part and not own:
                 self._missing(column, part)
             found += own
@@ -101,8 +128,6 @@ class Row:
 
 
 def _segment(start: str, end: str, where: str) -> Segment | None:
-    if not start and not end:
-        return None
     try:
         segment = seconds(start) if start else 0, seconds(end) if end else math.inf
     except ValueError as cell:
@@ -110,7 +135,7 @@ def _segment(start: str, end: str, where: str) -> Segment | None:
         raise InputError(where, what) from None
     if segment[0] >= segment[1]:
         raise InputError(where, f"ends at {end!r}, which is not after its start. Mend the times.")
-    return segment
+    return None if segment == (0, math.inf) else segment
 
 
 def _track(row: Row, reading: Reading) -> Track | None:
@@ -211,17 +236,18 @@ def read_rows(
     return corpus
 
 
-def holds_numbers(sheet: Sheet, column: str) -> bool:
-    """Whether most of its cells are numbers, and so not the names of rating files."""
-    cells = [row[column] for _, row in sheet.records() if row.get(column)]
-    return 2 * sum(bool(re.fullmatch(r"[-+−]?[\d.,]+(e-?\d+)?", x, re.I)) for x in cells) > len(
-        cells
-    )
+def names_files(sheet: Sheet, column: str) -> bool:
+    """Whether its cells name files of ratings, and are not labels themselves."""
+    cells = {row[column] for _, row in sheet.records() if row[column]}
+    locate = Locator(sheet.path.parent)
+    paths = [x for x in cells if Path(x).suffix.lower() in SUFFIXES or "*" in x or locate(x)]
+    # A score such as 3 may also be the name of a folder of crops.
+    return any(not re.fullmatch(r"[\d.]+", x) for x in paths)
 
 
 def _label_column(sheet: Sheet, label: str) -> tuple[str, bool]:
     """The column of labels, which need not be there; and whether `valence` names rating files."""
-    is_rated = "valence" in sheet.columns and not holds_numbers(sheet, "valence")
+    is_rated = "valence" in sheet.columns and names_files(sheet, "valence")
     if label == "valence" and is_rated:
         return "mood", True
     if label in sheet.columns or "segments" in sheet.columns:
@@ -242,13 +268,17 @@ def read(path: Path, reading: Reading) -> Corpus:
     sheet = open_sheet(path, "video", reading)
     label, is_rated = _label_column(sheet, reading.label)
     labelled: list[tuple[Track, str]] = []
+    tiers: dict[str, elan.Annotation] = {}
     ratings_in = cache(partial(read_ratings, scale=reading.scale))  # segments share their files
 
     def tracks_of(row: Row, track: Track) -> Iterator[Track]:
         cells = row.cells
         track.fps = _fps(cells["fps"], row.where) if cells.get("fps") else None
         if export := row.file("segments"):
+            if track.segment or cells.get(label) or (is_rated and cells["valence"]):
+                row.wrong("has a file of segments, beside a label or times of its own. Keep one.")
             for each in elan.read_elan(export, label):
+                tiers.setdefault(fold(each.tier), each)
                 segment = _segment(each.start, each.end, each.where)
                 own = replace(track, name="", where=each.where, segment=segment)
                 labelled.append((own, each.label))
@@ -260,10 +290,15 @@ def read(path: Path, reading: Reading) -> Corpus:
         if cells.get(label) or (label != "mood" and label in cells):
             labelled.append((track, cells[label]))
         elif not (is_rated and cells["valence"]) and not cells.get("segments"):
-            row.wrong(f"has neither a {label} nor a valence file. Give one, or remove the row.")
+            lacks = f"neither a {label} nor a valence file" if is_rated else f"no {label}"
+            row.wrong(f"has {lacks}. Give one, or remove the row.")
 
     used = label, "fps", "segments", *(["valence"] if is_rated else [])
     corpus = read_rows(sheet, reading, used, tracks_of)
+    if len(tiers) > 1:
+        first, other, *_ = tiers.values()
+        what = f"has the tier {other.tier!r}, and {first.where} has {first.tier!r}."
+        raise InputError(other.where, f"{what} Name the one to learn in data.label.")
     corpus.label = label
     assign_labels(corpus, labelled, reading)
     if is_rated and corpus.classes != MOODS:

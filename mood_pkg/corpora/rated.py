@@ -1,5 +1,7 @@
 """Laying a track's rating files on its clock, and joining their raters."""
 
+from pathlib import Path
+
 import numpy as np
 
 from mood_pkg.corpora.tracks import Corpus, Ratings, Track
@@ -10,16 +12,38 @@ _OTHER_RATE = 1.5
 _LONGEST_GAP = 5  # seconds between ratings that are still interpolated, unless all are so far apart
 
 
-def seconds_of(ratings: Ratings, length: float) -> np.ndarray:
-    """The rows' times in seconds, for a recording of this length. MuSe's are in milliseconds."""
-    assert ratings.times is not None
-    for times in (ratings.times, ratings.times / 1000):
-        if len(times) > 1 and length / 10 <= times[-1] <= 1.5 * length + 1:
-            return times
-    what = f"has times up to {ratings.times[-1]:g} for a recording of {length:.0f} s"
-    if len(ratings.times) < 2:
-        what = "holds fewer than two ratings"
-    raise InputError(ratings.path, f"{what}. Give times in seconds from the video's start.")
+def seconds_of(ratings: Ratings, length: float, rate: float | None) -> np.ndarray | None:
+    """The rows' times in a recording of this length, or None if each row is a frame.
+
+    `rate` is that of a file with neither times nor frame numbers.
+    """
+    times, longest = ratings.times, 1.5 * length + 1
+    if times is None:
+        if rate is None or ratings.numbered:
+            return None
+        if ratings.blank_rows:
+            what = "has empty lines among its ratings. Remove them, or write NaN in each."
+            raise InputError(ratings.path, what)
+        times = np.arange(ratings.values.shape[1]) / rate
+    if len(times) < 2:
+        raise InputError(ratings.path, "holds fewer than two ratings. Mend it, or remove its row.")
+    if length / 10 <= times[-1] <= longest:
+        return times
+    if not ratings.has_unit and length / 2 <= times[-1] / 1000 <= longest:  # as MuSe's are
+        return times / 1000
+    what = f"has times up to {times[-1]:g} for a recording of {length:.0f} s"
+    fix = "Give times in seconds from the video's start"
+    if times[-1] < length:
+        fix += "; if the rest is unrated, add a row of NaN at its end"
+    raise InputError(ratings.path, f"{what}. {fix}.")
+
+
+def compare_lengths(track: Track, rated: float, length: float) -> list[Problem]:
+    """Whether the ratings end about when the recording does. Both are in seconds."""
+    if abs(rated - length) <= 1 + 0.03 * length:
+        return []
+    what = f"is rated for {rated:.0f} s but lasts {length:.0f} s; check that the clocks agree."
+    return [Problem(Severity.NOTE, track.where, what)]
 
 
 def interpolate(times: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -79,8 +103,29 @@ def join_raters(track: Track, files: list[np.ndarray]) -> None:
         track.rater_sums = _pair_sums(values)
 
 
+def _check_raters(corpus: Corpus) -> None:
+    """Any column or file may be taken for a rater, so the user is told which were."""
+    owners: dict[Path, Track] = {}
+    for track in corpus.tracks:
+        paths = [ratings.path for ratings in track.ratings]
+        for path in paths:
+            first = owners.setdefault(path, track)
+            if first.path != track.path and {x.path for x in first.ratings} != set(paths):
+                what = (
+                    f"takes {path.name!r} for a rater, as {first.where} does. Narrow the pattern."
+                )
+                corpus.report(Severity.WRONG, track.where, what)
+        names = [path.name for path in paths] if len(paths) > 1 else []
+        names += [x for ratings in track.ratings if len(ratings.raters) > 1 for x in ratings.raters]
+        if names:
+            what = f"is rated by the mean of {', '.join(names)!r}."
+            corpus.report(Severity.NOTE, track.where, what)
+
+
 def conclude_ratings(corpus: Corpus) -> None:
     """Check the scale, tell how well the raters agree, and let go of the files' rows."""
+    if corpus.root.is_file():
+        _check_raters(corpus)
     read = [x for track in corpus.tracks for x in track.ratings if np.isfinite(x.values).any()]
     guessed = [ratings for ratings in read if not ratings.has_scale]
     are_used = any(track.mood is None for track in corpus.tracks if track.ratings)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,21 +11,31 @@ import numpy as np
 from mood_pkg.corpora.tracks import Ratings
 from mood_pkg.errors import InputError
 from mood_pkg.media.video import MAX_FRAMES
-from mood_pkg.text import Sheet, find_sheet, number, read_lines
+from mood_pkg.text import Sheet, find_sheet, number, read_lines, seconds
 
 UNUSABLE = -5  # Aff-Wild2's mark
 _STRAY_SHARE, _STRAY_ROWS = 0.1, 3  # more out of range than both is another scale, not a slip
-_SECONDS = "time", "seconds", "second", "timestamp", "time (s)", "time_s"
+SUFFIXES = {".csv", ".txt", ".tsv", ".xlsx", ".annotation~"}
+_NO_UNIT = "time", "timestamp"
+_SECONDS = *_NO_UNIT, "seconds", "second", "sec", "time (s)", "time_s", "time_sec"
 _MILLISECONDS = "time (ms)", "time_ms", "ms", "milliseconds"
-_CLOCKS = "frame", *_SECONDS, *_MILLISECONDS
+_CLOCKS = *_SECONDS, *_MILLISECONDS, "frame"
 _PLAIN_NAMES = "value", "rating", "score"
 _DIMENSIONS = "valence", "arousal", "dominance", "liking"
-# Beside raters, these would be averaged in as one more.
-_NO_RATER = re.compile(r"(segment|subject|video|clip|trial)([ _]?id)?|confidence|button|index|id")
-_SUMMARY = re.compile(r"(^|[ _.-])(mean|average|avg|median|sd|std|gold|ewe)($|[ _.-])")
+# Beside raters, a column or a file with one of these words would be averaged in as one more.
+_SUMMARIES = {"mean", "average", "avg", "median", "sd", "std", "gold", "ewe", "consensus"}
+_NO_RATERS = {
+    "segment", "subject", "participant", "session", "video", "clip", "trial", "id", "index",
+    "time", "frame", "confidence", "conf", "button",
+}  # fmt: skip
+_TWO_DIMENSIONS = {"x", "y"}, {"v", "a"}, {"val", "aro"}
 _MAX_RATERS = 1000
 
 Scale = tuple[float, float]
+
+
+def _time(cell: str) -> float:
+    return seconds(cell) if ":" in cell else number(cell)
 
 
 def numbers(sheet: Sheet, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -41,11 +52,12 @@ def numbers(sheet: Sheet, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
         except ValueError:
             pass
     rows: list[list[float]] = []
+    readers = [_time if name in _SECONDS else number for name in names]
     for line, cells in sheet.rows():
         try:
             if not rows and not cells[places[0]].strip():  # units here would pass for a frame
                 list(map(number, cells))
-            rows.append([line, *(number(cells[place]) for place in places)])
+            rows.append([line, *(read(cells[x]) for read, x in zip(readers, places, strict=True))])
         except ValueError:
             shown = repr(sheet.separator.join(cells).strip()[:60])
             what = f"{' and '.join(names)} must be a number, not {shown}. Mend or remove the line."
@@ -57,7 +69,8 @@ def numbers(sheet: Sheet, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
 def _headerless(path: Path, lines: list[str], name: str) -> Sheet:
     """One number a line, or as NOVA writes them, `score;confidence`."""
     filled = [line.strip() for line in lines if line.strip()]
-    refusal = InputError(path, f"has no header with a column {name!r}. Add one above the rows.")
+    fix = "Add one above the rows; or beside a column for each rater, a column `time` or `frame`."
+    refusal = InputError(path, f"has no header with a column {name!r}. {fix}")
     if filled and re.fullmatch(r"-?\d+[.,]\d+;[01][.,]\d+", filled[0]):
         sheet = Sheet(path, [name, "confidence"], 0, ";", lines)
         score, confidence = numbers(sheet, sheet.columns)[1].T
@@ -84,18 +97,42 @@ def _find_table(path: Path, text: list[str], dimension: str) -> Sheet:
     return replace(sheet, body=["\n" if "%%%" in x else x for x in sheet.body[:3]] + sheet.body[3:])
 
 
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", name.casefold()))
+
+
+def _of_raters(names: list[str], dimension: str) -> list[str]:
+    """Of the names of columns or files, those that are no summary, and of no other dimension."""
+    raters = [name for name in names if not _words(name) & _SUMMARIES]
+    if any(other in name.casefold() for name in names for other in _DIMENSIONS):
+        return [name for name in raters if dimension in name.casefold()]
+    return raters
+
+
+def raters_files(found: Iterable[Path], dimension: str) -> list[Path]:
+    """Of the files in a folder, or of those that fit a pattern."""
+    paths = list(found)
+    kept = _of_raters([path.stem for path in paths], dimension)
+    return paths if len(paths) == 1 else [path for path in paths if path.stem in kept]
+
+
 def _rating_columns(sheet: Sheet, dimension: str) -> list[str]:
     """The dimension's column, or each rater's."""
+    header = sheet.place(sheet.header_line)
     others = [name for name in sheet.columns if name and name not in _CLOCKS]
     for name in (dimension, *_PLAIN_NAMES):
         if name in others:
+            numbered = {x.removeprefix(name).strip(" _.-") for x in others if x.startswith(name)}
+            if "2" in numbered and "1" not in numbered:
+                raise InputError(header, f"{name!r} may be the first rater's. Name it '{name}_1'.")
             return [name]
-    raters = [x for x in others if not _NO_RATER.fullmatch(x) and not _SUMMARY.search(x)]
-    if any(other in name for name in others for other in _DIMENSIONS):
-        raters = [name for name in raters if dimension in name]
-    if {"x", "y"} <= set(raters) or not 0 < len(set(raters)) == len(raters) <= _MAX_RATERS:
+    # `subject_2` and `participant3` are raters in some labs, and their plain names are not.
+    unnumbered = [x for x in others if x[-1].isdigit() or not _words(x) & _NO_RATERS]
+    raters = _of_raters([x for x in unnumbered if "confidence" not in x], dimension)
+    is_pair = any(pair <= set(raters) for pair in _TWO_DIMENSIONS)
+    if is_pair or not 0 < len(set(raters)) == len(raters) <= _MAX_RATERS:
         what = f"name the ratings' column {dimension!r}, or give each rater a column of their own."
-        raise InputError(sheet.place(sheet.header_line), what)
+        raise InputError(header, what)
     return raters
 
 
@@ -150,31 +187,44 @@ def check_clock(sheet: Sheet, lines: np.ndarray, at: np.ndarray, name: str) -> n
     return order
 
 
+def _placed(ratings: Ratings, order: np.ndarray, frames: np.ndarray) -> Ratings:
+    """With each row at its frame. They count from 1, or from 0 if there is a 0."""
+    places = (frames[order] - min(frames.min(), 1)).astype(int)
+    values = np.full((len(ratings.values), places[-1] + 1), np.nan)
+    values[:, places] = ratings.values[:, order]
+    return replace(ratings, values=values, numbered=True)
+
+
 def read_ratings(path: Path, dimension: str = "valence", scale: Scale | None = None) -> Ratings:
     """`scale` holds for a file that states none."""
     text = read_lines(path)
     sheet = _find_table(path, text, dimension)
-    clocks = [name for name in _CLOCKS if name in sheet.columns][:1]
+    time = next((name for name in _CLOCKS[:-1] if name in sheet.columns), None)
+    clocks = [name for name in (time, "frame") if name and name in sheet.columns]
     raters, own_scale = _rating_columns(sheet, dimension), _stated_scale(sheet, text)
     lines, table = numbers(sheet, [*raters, *clocks])
     values = _rescaled(sheet, lines, table[:, : len(raters)].T, own_scale or scale or (-1, 1))
-    ratings = Ratings(path, values, has_scale=bool(own_scale or scale))
+    ratings = Ratings(path, values, has_scale=bool(own_scale or scale), raters=tuple(raters))
     if not clocks or not len(lines):
         blank = int(lines[-1] - sheet.header_line - len(lines)) if len(lines) else 0
         return replace(ratings, blank_rows=blank)
-    order = check_clock(sheet, lines, table[:, -1], clocks[0])
-    values, at = values[:, order], table[order, -1]
-    if clocks == ["frame"]:
-        frames = (at - min(at[0], 1)).astype(int)
-        placed = np.full((len(raters), frames[-1] + 1), np.nan)
-        placed[:, frames] = values
-        return replace(ratings, values=placed, numbered=True)
+    by_frame = None
+    if "frame" in clocks:
+        by_frame = _placed(ratings, check_clock(sheet, lines, table[:, -1], "frame"), table[:, -1])
+    # Times go first: beside them, `frame` may only count the rows.
+    if time is None:
+        return by_frame or ratings
+    order = check_clock(sheet, lines, table[:, len(raters)], time)
+    values, at = values[:, order], table[order, len(raters)]
     if own_scale and at[0] > 0:
         # CARMA and DARMA write each stretch's mean under the time at which it ends.
         step = np.median(np.diff(at, prepend=0))
         at = np.r_[max(0, at[0] - step), np.maximum(at - step / 2, at / 2), at[-1]]
         values = np.pad(values, ((0, 0), (1, 1)), "edge")
-    return replace(ratings, values=values, times=at / 1000 if clocks[0] in _MILLISECONDS else at)
+    times = at / 1000 if time in _MILLISECONDS else at
+    return replace(
+        ratings, values=values, times=times, has_unit=time not in _NO_UNIT, by_frame=by_frame
+    )
 
 
 def read_expressions(path: Path) -> np.ndarray:

@@ -3,7 +3,6 @@
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -12,7 +11,14 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from mood_pkg import digests, files
-from mood_pkg.corpora.rated import ROWS_SLACK, compare_rows, interpolate, join_raters, seconds_of
+from mood_pkg.corpora.rated import (
+    ROWS_SLACK,
+    compare_lengths,
+    compare_rows,
+    interpolate,
+    join_raters,
+    seconds_of,
+)
 from mood_pkg.corpora.tracks import Corpus, Ratings, Source, Track, segment_frames
 from mood_pkg.errors import InputError, Problem, Severity
 from mood_pkg.media.crops import Crops, outline_crops
@@ -28,28 +34,28 @@ def _clock(video: Path, stamp: str) -> np.ndarray:
     return frame_times(video)
 
 
-def _frames_of(ratings: Ratings, track: Track, rate: float | None) -> np.ndarray | None:
-    """Raters × frames, for ratings with times or a rate. None if each row is a frame."""
-    rows, frames = ratings.values.shape[1], track.source_frames
-    if ratings.times is None and (rate is None or ratings.numbered):
-        return None
-    if not track.fps:
-        if ratings.times is not None and abs(rows - frames) <= ROWS_SLACK:
-            return None
-        what = "has timed ratings, and crops have no clock. Give their rate in a column `fps`."
-        raise InputError(track.where, what)
-    if rate and ratings.times is None:
-        ratings = replace(ratings, times=np.arange(rows) / rate)
-    times = seconds_of(ratings, frames / track.fps)
-    one_a_frame = np.abs(times * track.fps - np.arange(rows)).max() <= ROWS_SLACK
+def _on_frames(ratings: Ratings, times: np.ndarray, track: Track, fps: float) -> np.ndarray:
+    """Raters × frames, for rows with these times."""
+    rows, frames = len(times), track.source_frames
+    one_a_frame = np.abs(times * fps - np.arange(rows)).max() <= ROWS_SLACK
     if one_a_frame and abs(rows - frames) <= ROWS_SLACK:
         return ratings.values
-    clock = (
-        np.arange(frames) / track.fps
-        if track.path.is_dir()
-        else _clock(track.path, digests.stamp(track.path))
-    )
-    return interpolate(times, ratings.values, clock)
+    if track.path.is_dir():
+        return interpolate(times, ratings.values, np.arange(frames) / fps)
+    return interpolate(times, ratings.values, _clock(track.path, digests.stamp(track.path)))
+
+
+def _without_clock(ratings: Ratings, track: Track, rate: float | None) -> Ratings:
+    """For crops of an unknown rate, which only a row for each frame can rate."""
+    ratings = ratings.by_frame or ratings
+    if ratings.times is not None:
+        fits = abs(len(ratings.times) - track.source_frames) <= ROWS_SLACK
+    else:
+        fits = rate is None or ratings.numbered
+    if not fits:
+        what = "has timed ratings, and crops have no clock. Give their rate in a column `fps`."
+        raise InputError(track.where, what)
+    return ratings
 
 
 def _lay_ratings(
@@ -57,18 +63,26 @@ def _lay_ratings(
 ) -> list[Problem]:
     """Give the track a rating for each frame. `length` is what a video says of itself."""
     files, problems = [], []
+    fps, frames = track.fps, track.source_frames
     for ratings in track.ratings:
-        values = _frames_of(ratings, track, rate)
+        if not fps:
+            ratings = _without_clock(ratings, track, rate)
+        elif (times := seconds_of(ratings, frames / fps, rate)) is not None:
+            files.append(_on_frames(ratings, times, track, fps))
+            problems += compare_lengths(track, times[-1], frames / fps)
+            continue
+        files.append(ratings.values)
         rows = ratings.values.shape[1]
+        if fps and ratings.numbered and rows < frames:
+            problems += compare_lengths(track, rows / fps, frames / fps)
         # Aff-Wild2 has fewer crops than rows wherever the face is lost before the end.
-        if values is None and (length or track.source_frames > rows):
-            cut_short = abs(rows - length * (track.fps or 0)) < 0.05 * rows
-            cut_short &= rows > track.source_frames
-            problems.append(compare_rows(track, ratings, strict=strict, cut_short=cut_short))
-        files.append(ratings.values if values is None else values)
+        if length or frames > rows or (strict and not ratings.numbered):
+            cut_short = rows > frames and abs(rows - length * (fps or 0)) < 0.05 * rows
+            if problem := compare_rows(track, ratings, strict=strict, cut_short=cut_short):
+                problems.append(problem)
     if files:
         join_raters(track, files)
-    return list(filter(None, problems))
+    return problems
 
 
 def _cut_to_segment(track: Track, info: VideoInfo) -> None:

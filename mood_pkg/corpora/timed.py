@@ -6,7 +6,6 @@ A track's `valence` holds its ratings, of either dimension, one for every 40 ms 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from mood_pkg.config.settings import Reading
 from mood_pkg.corpora import layout, manifest
 from mood_pkg.corpora.rated import (
     ROWS_SLACK,
+    compare_lengths,
     compare_rows,
     conclude_ratings,
     interpolate,
@@ -76,7 +76,7 @@ def timed_dimension(path: Path, *, by_preference: bool = False) -> str | None:
     with suppress(InputError):  # the reader that is chosen reports it
         sheet = manifest.open_sheet(path, "video", Reading())
         rated = [x for x in ("valence", "arousal") if x in sheet.columns]
-        if "mood" in sheet.columns or not rated or manifest.holds_numbers(sheet, rated[0]):
+        if "mood" in sheet.columns or not rated or not manifest.names_files(sheet, rated[0]):
             return None
         cells = next((cells for _, cells in sheet.records()), {})
         if rated == ["arousal"] or cells.get("audio"):
@@ -157,10 +157,8 @@ def _times_of(
 ) -> np.ndarray:
     """Each row's seconds."""
     rows = ratings.values.shape[1]
-    if ratings.times is None and rate and not ratings.numbered:
-        ratings = replace(ratings, times=np.arange(rows) / rate)
-    if ratings.times is not None:
-        return seconds_of(ratings, length)
+    if (stated := seconds_of(ratings, length, rate)) is not None:
+        return stated
     if problem := compare_rows(track, ratings, strict=True):
         corpus.problems.append(problem)
     times = frame_times(track.path)
@@ -193,9 +191,7 @@ def _look_at(track: Track, corpus: Corpus, rate: float | None) -> None:
     if track.valence is None or np.isnan(track.valence).all():
         corpus.report(Severity.LEFT_OUT, track.name, "has no valid rating.")
         return
-    if abs((rated := len(track.valence) * TICK) - seconds) > 1 + 0.03 * seconds:
-        what = f"is rated for {rated:.0f} s but lasts {seconds:.0f} s; check that the clocks agree."
-        corpus.report(Severity.NOTE, track.where, what)
+    corpus.problems += compare_lengths(track, len(track.valence) * TICK, seconds)
     companions = tuple(path for path in (track.sound, track.timing) if path)
     stamp = digests.stamp(track.path, *companions)
     track.source = Source(track.name, track.path, "video", stamp, companions)
@@ -204,8 +200,8 @@ def _look_at(track: Track, corpus: Corpus, rate: float | None) -> None:
 def _read_manifest(path: Path, dimension: str, reading: Reading) -> Corpus:
     def tracks_of(row: manifest.Row, track: Track) -> Iterator[Track]:
         track.sound = row.file("audio")
-        if track.segment:
-            row.wrong("has a start or an end, and the valence study takes whole recordings.")
+        if track.segment or row.cells.get("segments"):
+            row.wrong("has a segment, and the valence study takes whole recordings.")
         if not row.cells[dimension]:
             row.wrong(f"{dimension} is empty. Name a file of ratings in every row.")
         track.ratings = [

@@ -39,6 +39,9 @@ class Ratings:
     numbered: bool = False  # the file gave each row's frame
     blank_rows: int = 0  # empty lines among the rows
     has_scale: bool = True  # it was stated, and not taken to be -1 to 1
+    has_unit: bool = True  # the times are known to be seconds, and not milliseconds
+    raters: tuple[str, ...] = ()  # their columns
+    by_frame: "Ratings | None" = None  # of a file with both times and frames, for crops
 
 
 @dataclass
@@ -51,9 +54,7 @@ class Track:
     subject: str
     recording: str  # tracks of one recording are never split up
     split: str | None = None
-    mood: float | None = (
-        None  # its label: a place in the corpus's `classes`, or without any, a number
-    )
+    mood: float | None = None  # its label: a place in the corpus's `classes`, or else a number
     valence: np.ndarray | None = None  # a rating a frame, NaN where there is no valid one
     expressions: np.ndarray | None = None  # a class a frame, -1 where there is none
     fps: float | None = None

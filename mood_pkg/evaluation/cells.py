@@ -195,6 +195,7 @@ def figures(evidence: Evidence, baseline: Evidence | None) -> dict[str, Any]:
         "chosen": False,
         "runs": len(records),
         "runs_at_chance": sum(not record["beats_chance"] for record in records),
+        "best_baseline": baseline_score(evidence, evidence.clips, evidence.baseline_clips),
         **between_and_within(evidence.tracks, metric),
     }
     if records[0].get("subject_dependent"):

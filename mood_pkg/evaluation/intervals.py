@@ -1,5 +1,8 @@
 """Confidence intervals that treat subjects and seeds, never clips, as the units of evidence."""
 
+import math
+from typing import Any
+
 import numpy as np
 from scipy.special import stdtrit
 
@@ -7,6 +10,7 @@ from mood_pkg.evaluation.scores import WEIGHTED_F1, Metric
 
 DRAWS = 2000
 _DRAWS_AT_ONCE = 100
+_NEARLY_1 = 0.9999
 _SIGN_TEST = 6  # fewer subjects agree on a gain's sign by chance more than once in twenty
 
 
@@ -32,6 +36,11 @@ def _welch_half_width(parts: list[tuple[float, float]]) -> float:
     return float(stdtrit(freedom, 0.975) * np.sqrt(variance))
 
 
+def _fisher_z(correlation: Any) -> Any:
+    """A scale on which a correlation's spread does not depend on its size."""
+    return np.arctanh(np.clip(correlation, -_NEARLY_1, _NEARLY_1))
+
+
 def interval(
     sums: np.ndarray, baseline: np.ndarray | None = None, metric: Metric = WEIGHTED_F1
 ) -> tuple[float, float] | None:
@@ -47,6 +56,9 @@ def interval(
     if baseline is not None:
         by_seed = by_seed - metric.score(baseline.sum(1))
         draws = draws - _resampled(baseline, metric)
+    mean, on_z = float(by_seed.mean()), metric.is_correlation and baseline is None
+    if on_z:
+        by_seed, draws, mean = _fisher_z(by_seed), _fisher_z(draws), _fisher_z(mean)
     # Resampling k units sees only (k − 1)/k of their variance, and percentiles of three seeds
     # cover far too little. So the two variances are corrected, and joined as in Welch's t.
     sizes = metric.count(sums[0]).astype(float)
@@ -54,8 +66,10 @@ def interval(
     parts = [(draws.mean(1).var() * effective / (effective - 1), effective - 1)]
     if seeds > 1:
         parts.append((by_seed.var(ddof=1) / seeds, seeds - 1))  # exactly what resampling them gives
-    mean, half_width = float(by_seed.mean()), _welch_half_width(parts)
+    half_width = _welch_half_width(parts)
     low, high = mean - half_width, mean + half_width
+    if on_z:
+        low, high = math.tanh(low), math.tanh(high)
 
     # Resampling cannot see subjects unlike those tested, so few or alike ones need bounds.
     if baseline is None:

@@ -74,8 +74,8 @@ def run_warnings(records: list[Record]) -> list[str]:
     warnings = []
     if at_chance := sum(not record["beats_chance"] for record in records):
         warnings.append(
-            f"Runs that never clearly beat chance on their validation subjects, and so kept their "
-            f"last epoch: {at_chance} of {len(records)}. ‡ marks the scores that they are in."
+            f"Runs that never clearly beat chance on their validation subjects: "
+            f"{at_chance} of {len(records)}. ‡ marks the scores that they are in."
         )
     usual = "commonest training class" if records[0]["classes"] else "training mean"
     for name, words in {"face": "a face", "voice": "sound"}.items():

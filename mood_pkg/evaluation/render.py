@@ -102,8 +102,9 @@ def write_table_files(
     if synthetic:
         view = replace(view, title=f"{view.title} (synthetic)", notes=[SYNTHETIC, *view.notes])
     data = "synthetic" if synthetic else "real"
-    rows = ([*cell.values(), data] for cell in cells)
-    files.write_text(stem.with_suffix(".csv"), to_csv([*cells[0], "data"], rows))
+    header = list(dict.fromkeys(name for cell in cells for name in cell))
+    rows = ([*map(cell.get, header), data] for cell in cells)
+    files.write_text(stem.with_suffix(".csv"), to_csv([*header, "data"], rows))
     files.write_text(stem.with_suffix(".md"), to_markdown(view))
     files.write_text(stem.with_suffix(".tex"), to_latex(view))
     record = {"synthetic": synthetic, "view": view, "cells": cells, **more}

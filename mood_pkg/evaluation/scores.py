@@ -117,9 +117,10 @@ class Metric:
     count: Callable[[np.ndarray], np.ndarray]  # the clips or frames behind some sums
     lowest: float
     highest: float = 1
+    is_correlation: bool = False  # then its interval is made on Fisher's z
 
 
 WEIGHTED_F1 = Metric(weighted_f1, lambda matrix: matrix.sum((-2, -1)), lowest=0)
-CCC = Metric(ccc, lambda sums: sums[..., 0], lowest=-1)
-PEARSON = Metric(pearson, CCC.count, lowest=-1)
+CCC = Metric(ccc, lambda sums: sums[..., 0], lowest=-1, is_correlation=True)
+PEARSON = Metric(pearson, CCC.count, lowest=-1, is_correlation=True)
 MAE = Metric(lambda sums: sums[..., 6] / sums[..., 0], CCC.count, lowest=0, highest=np.inf)

@@ -27,7 +27,7 @@ _SHORTEST_ADVISED = 8  # frames
 def check_names(corpus: Corpus, splits_count: bool) -> None:
     named: dict[str, Track] = {}
     sides: dict[str, Track] = {}
-    videos: dict[str, Track] = {}
+    videos: dict[Path, Track] = {}
     for track in corpus.tracks:
         if (first := named.setdefault(track.name, track)) is not track:
             what = (
@@ -43,10 +43,7 @@ def check_names(corpus: Corpus, splits_count: bool) -> None:
                 both = " and ".join(x for x in SPLITS if x in (first.split, track.split))
                 what = f"subject {track.subject!r} is in both {both} ({first.where}). {fix}"
                 corpus.report(Severity.WRONG, track.where, what)
-            elif (
-                track.segment
-                and (first := videos.setdefault(track.recording, track)).split != track.split
-            ):
+            elif (first := videos.setdefault(track.path, track)).split != track.split:
                 what = f"is in another split than {first.where}. Put a video's segments in one."
                 corpus.report(Severity.WRONG, track.where, what)
 
@@ -131,7 +128,7 @@ class Survey:
             split = np.array([SPLITS.index(str(track.split)) for track in tracks], int)
             mood = np.array([track.mood for track in tracks], float)
             if lack := shortage(split[some], mood[some]):
-                return lack if number is None else f"{lack} of fold {number}"
+                return lack if number is None else f"in fold {number}, {lack}"
         return None
 
     def _length(self, track: Track) -> int:
@@ -143,17 +140,16 @@ class Survey:
         shorter = f"`clips.t: {shortest}` or less, or " if shortest >= _SHORTEST_ADVISED else ""
         return f"Set {shorter}`clips.whole: true`."
 
-    def _length_problem(self, clips: Clips) -> Problem | None:
-        """Whether t loses many tracks, or gives the classes other shares than the tracks have."""
-        if clips.whole:
+    def _lost_to_length(self, clips: Clips) -> Problem | None:
+        short, count = sum(self._length(x) < clips.t for x in self.tracks), len(self.tracks)
+        if short <= _MANY_LOST * count:
             return None
+        what = f"t = {clips.t} is longer than {short:,} of {count:,} tracks, which are lost."
+        return Problem(Severity.NOTE, str(self.corpus.root), f"{what} {self._length_advice()}")
+
+    def _unbalanced_by_length(self, clips: Clips) -> Problem | None:
+        """Whether t gives the classes other shares of the clips than they have of the tracks."""
         counts, classes, root = self.counts(clips), self.corpus.classes, str(self.corpus.root)
-        short = sum(self._length(track) < clips.t for track in self.tracks)
-        if short > _MANY_LOST * len(counts):
-            what = (
-                f"t = {clips.t} is longer than {short:,} of {len(counts):,} tracks, which are lost."
-            )
-            return Problem(Severity.NOTE, root, f"{what} {self._length_advice()}")
         if not classes:
             return None
         labels = np.array([track.mood for track in self.tracks], int)
@@ -189,7 +185,8 @@ class Survey:
                 what = f"{clips.name}: {lack}. Add subjects{'' if clips.whole else ', or lower t'}."
                 found.append(Problem(Severity.TOO_FEW, root, what))
         useful = [clips for clips in settings if self.counts(clips).any()]
-        found += filter(None, (self._length_problem(clips) for clips in useful))
+        for clips in (x for x in useful if not x.whole):
+            found += filter(None, (self._lost_to_length(clips), self._unbalanced_by_length(clips)))
         for at, track in enumerate(self.tracks):
             if without := [clips.name for clips in useful if not self.counts(clips)[at]]:
                 cause = "is too short, or has too many gaps,"

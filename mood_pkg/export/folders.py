@@ -159,8 +159,8 @@ def export_mood(
         )
     if study["subject_dependent"]:
         score_words += (
-            ". That is subject-dependent: it was tested on the people whom it learnt from, and "
-            f"{scoring.baseline_words} scores {score(study['baseline'])}"
+            ". That is subject-dependent: it was tested on the people whom it learnt from. The "
+            f"best answer without looking scores {score(study['baseline'])} over {study['unit']}s"
         )
     if not any(x["beats_chance"] for x in folds.values()):
         score_words += ". It never clearly beat chance on the validation subjects"

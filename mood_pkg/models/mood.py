@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from mood_pkg.config.settings import Network
 from mood_pkg.models import registry
 from mood_pkg.models.heads import Head
+from mood_pkg.models.probe import FACTORS
 
 DELTA_CLASSES = 2  # dissimilar, similar
 
@@ -41,7 +42,7 @@ class MoodNet(nn.Module):
             {
                 name: x
                 for name, x in weights.items()
-                if not name.startswith(("delta.", "voice.", "face_factor"))
+                if not name.startswith(("delta.", "voice.", FACTORS))
             }
         )
         return net.eval().requires_grad_(False)

@@ -7,6 +7,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 HIDDEN = 32
+FACTORS = "factors"  # in a file of weights: those of `join_inputs`, for the face and the voice
 
 
 class Branch(nn.Module):
@@ -21,8 +22,17 @@ class Branch(nn.Module):
         return torch.where(features[:, :1].isnan(), 0, logits)
 
 
+def join_inputs(logits: Tensor, factors: Tensor) -> Tensor:
+    """The weighted sum of inputs × clips × outputs, where an input that a clip lacks is all 0.
+
+    An input that stands alone is not weighted: half of a number would be a wrong answer.
+    """
+    has_all = (logits.abs().amax(2, keepdim=True) > 0).all(0)
+    return torch.where(has_all, (factors[:, None, None] * logits).sum(0), logits.sum(0))
+
+
 class Probe(nn.ModuleDict):
-    """The branches by name. Adding their logits multiplies their probabilities."""
+    """The branches by name."""
 
     @classmethod
     def from_weights(cls, path: Path) -> "Probe":

@@ -15,6 +15,7 @@ from torch import Tensor
 from mood_pkg.config.settings import Template
 from mood_pkg.errors import InputError
 from mood_pkg.labels.clips import Windows
+from mood_pkg.models.probe import join_inputs
 from mood_pkg.predict.network import WholeNetwork
 from mood_pkg.store.features import pool_faces, pool_voice
 from mood_pkg.store.ingest import Spool, realign
@@ -123,6 +124,7 @@ class Classifier:
                 if person.seconds is not None and bins is not None:
                     features = self.compute.send(pool_voice(bins, person.seconds[part]))
                     logits.append(self.network.probe["voice"](features))
-                both = self.network.answers(torch.stack(logits).sum(0))
-                out[part] = torch.cat(both, 1).cpu().numpy()
+                if len(logits) > 1:
+                    logits = [join_inputs(torch.stack(logits), self.network.factors)]
+                out[part] = torch.cat(self.network.answers(logits[0]), 1).cpu().numpy()
         return answers

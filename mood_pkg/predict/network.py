@@ -11,7 +11,7 @@ from mood_pkg import files
 from mood_pkg.config.settings import Network
 from mood_pkg.models.face_encoder import FaceEncoder, pool_frames, to_input
 from mood_pkg.models.mood import MoodNet
-from mood_pkg.models.probe import Probe
+from mood_pkg.models.probe import FACTORS, Probe, join_inputs
 from mood_pkg.models.published import own_size
 from mood_pkg.models.registry import is_frozen
 from mood_pkg.models.voice_encoder import VoiceEncoder
@@ -26,6 +26,7 @@ class WholeNetwork(nn.Module):
     """
 
     bias: Tensor
+    factors: Tensor
 
     def __init__(self, folder: Path, about: dict[str, Any]) -> None:
         super().__init__()
@@ -41,11 +42,9 @@ class WholeNetwork(nn.Module):
         if "voice" in about["encoders"]:
             self.voice_encoder = VoiceEncoder(folder / "voice")
         self.probe = Probe.from_weights(weights)
-        with safe_open(weights, "pt") as file:  # a network's, beside a voice
-            stored = set(file.keys())
-            self.face_factor = (
-                file.get_tensor("face_factor").item() if "face_factor" in stored else 1
-            )
+        with safe_open(weights, "pt") as file:
+            factors = file.get_tensor(FACTORS) if FACTORS in set(file.keys()) else torch.ones(2)
+        self.register_buffer("factors", factors)
         self.temperature = about["calibration"]["temperature"]
         self.register_buffer("bias", torch.tensor(about["calibration"]["bias"]))
         self.eval().requires_grad_(False)
@@ -57,7 +56,7 @@ class WholeNetwork(nn.Module):
 
     def face_logits(self, clips: Tensor) -> Tensor:
         if self.pixel_net:
-            return self.face_factor * self.pixel_net(to_input(clips))[0]
+            return self.pixel_net(to_input(clips))[0]
         assert self.face_encoder
         vectors = as_stored(self.face_encoder(clips.flatten(0, 1))).float()
         return self.probe["face"](pool_frames(vectors.unflatten(0, (-1, clips.shape[1]))))
@@ -90,4 +89,5 @@ class WholeNetwork(nn.Module):
         if self.voice_encoder is None or sound is None:
             return self.answers(logits)
         has_face, has_sound = (x.flatten(1).float().abs().amax(1, True) > 0 for x in (clips, sound))
-        return self.answers(has_face * logits + has_sound * self._voice_logits(sound, seconds))
+        both = torch.stack([has_face * logits, has_sound * self._voice_logits(sound, seconds)])
+        return self.answers(join_inputs(both, self.factors))

@@ -44,7 +44,7 @@ def gains_in(table: Record) -> str | None:
 
 
 def _beats_baseline(cell: Record) -> bool:
-    return cell["low"] is not None and cell["low"] > cell[scoring_of(cell).baseline]
+    return cell["low"] is not None and cell["low"] > cell["best_baseline"]
 
 
 def _headline(baseline: str, others: list[Record], control: Record | None, label: str) -> str:
@@ -56,7 +56,7 @@ def _headline(baseline: str, others: list[Record], control: Record | None, label
     if not winners:
         return "This study shows no clear gain from emotion-change (Δ) labels."
     if not any(map(_beats_baseline, winners)):
-        return f"Δ raised the score, but not clearly above {scoring_of(others[0]).baseline_words}."
+        return "Δ raised the score, but not clearly above what answering without looking gives."
     only = f" for {winners[0]['model']} only" if winners != others else ""
     doubt = (
         ", but not clearly more than shuffled ones" if control and _verdict(control) != 1 else ""
@@ -71,6 +71,8 @@ def _mood(table: Record, control: Record | None) -> list[str]:
         f"{baseline} scores a {scoring.name} of {score(base[scoring.score])}, and "
         f"{scoring.baseline_words} scores {score(base[scoring.baseline])}."
     )
+    if score(base["best_baseline"]) != score(base[scoring.baseline]):
+        first += f" The best way to answer without looking scores {score(base['best_baseline'])}."
     if not _beats_baseline(base):
         first += f" {baseline} is not clearly above that baseline."
     found = [
@@ -80,8 +82,8 @@ def _mood(table: Record, control: Record | None) -> list[str]:
     ]
     if "mae" in base:
         found.append(
-            f"{baseline}'s mean absolute error is {base['mae']:.3g}, and that baseline's "
-            f"{base['baseline_mae']:.3g}."
+            f"{baseline}'s mean absolute error is {base['mae']:.3g}, against "
+            f"{base['baseline_mae']:.3g} for {scoring.baseline_words}."
         )
     found += repeated_note(base)
     if base.get("within_low") is not None and base["within_low"] <= 0:

@@ -12,10 +12,8 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-# The first three suit negative, neutral and positive.
-CLASS_COLOURS = (
-    "#c2472f", "#8a8f98", "#1f7a8c", "#7b5ea7", "#5a9a4b", "#3b4252", "#b0739a", "#4c78c9",
-)  # fmt: skip
+MOOD_COLOURS = {"negative": "#c2472f", "neutral": "#8a8f98", "positive": "#1f7a8c"}
+CLASS_COLOURS = "#7b5ea7", "#5a9a4b", "#d08a1e", "#4c78c9", "#3b4252", "#b0739a", "#8c6d4f"
 RATING_COLOUR = "#1f7a8c"
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mood_pkg.export.folders import NOT_FOR
 from mood_pkg.media.images import encode
-from mood_pkg.report.page import CLASS_COLOURS, RATING_COLOUR, data_url, render
+from mood_pkg.report.page import CLASS_COLOURS, MOOD_COLOURS, RATING_COLOUR, data_url, render
 
 _POINTS = 600  # a longer timeline is averaged down to this
 
@@ -53,8 +53,8 @@ def _curves(
         path = _path(rows["seconds"].to_numpy(), (rows[dimension].to_numpy() + 1) / 2, length)
         return [(dimension, RATING_COLOUR, path)]
     middles = (rows["start_seconds"] + rows["end_seconds"]).to_numpy() / 2
-    columns = [name for name in rows.columns if name.startswith("p_")]
-    if not columns:
+    classes = [name.removeprefix("p_") for name in rows.columns if name.startswith("p_")]
+    if not classes:
         low, high = _range(rows)
         return [
             (
@@ -64,8 +64,8 @@ def _curves(
             )
         ]
     return [
-        (column.removeprefix("p_"), colour, _path(middles, rows[column].to_numpy(), length))
-        for column, colour in zip(columns, itertools.cycle(CLASS_COLOURS))
+        (name, MOOD_COLOURS.get(name, colour), _path(middles, rows[f"p_{name}"].to_numpy(), length))
+        for name, colour in zip(classes, itertools.cycle(CLASS_COLOURS))
     ]
 
 

@@ -46,11 +46,11 @@ def _details(table: Record) -> tuple[list[str], list[list[str]]]:
         "Track F1": "track_f1",
         "Validation F1": "validation_f1",
     }
-    first, scoring, unit = table["cells"][0], scoring_of(table["cells"][0]), "clips"
+    scoring, unit = scoring_of(table["cells"][0]), "clips"
     if not table["classes"]:
         columns = {"r": "r", "MAE": "mae", "Baseline's MAE": "baseline_mae"}
         columns["Validation CCC"], unit = "validation_ccc", "recordings"
-    if "within" in first:
+    if any("within" in cell for cell in table["cells"]):
         name = scoring.repeated_name
         columns |= {f"{name} between people": "between", f"{name} within a person": "within"}
     header = [

@@ -78,11 +78,10 @@ class Spool:
             os.preadv(self.file.fileno(), [target.data], row * target.nbytes)
         return out.reshape(*rows.shape, *out.shape[1:])
 
-    def store(
-        self, group: h5py.Group, trails: Sequence[int], people: int, segment: Segment | None = None
-    ) -> int:
-        """With a `segment`, only its frames, numbered and timed from its start."""
-        rows, frames, times = self.rows_of(trails), np.asarray(self.frames), np.asarray(self.times)
+    def store(self, group: h5py.Group, people: list[Person], segment: Segment | None = None) -> int:
+        """The first person's faces. A `segment`'s are numbered and timed from its start."""
+        rows = self.rows_of(people[0].trails if people else ())
+        frames, times = np.asarray(self.frames), np.asarray(self.times)
         first = 0
         if segment:
             first, last = segment_frames(times, segment)
@@ -97,7 +96,7 @@ class Spool:
         landmarks = np.asarray(self.landmarks).reshape(-1, 5, 2)
         group["landmarks"] = landmarks[rows] if len(landmarks) else landmarks
         group["frames"], group["times"] = frames[rows] - first, times
-        group.attrs.update(unreadable=json.dumps(self.unreadable), people=people)
+        group.attrs.update(unreadable=json.dumps(self.unreadable), people=len(people))
         return len(rows)
 
 
@@ -138,13 +137,10 @@ def follow(frames: Iterable[Frame], spool: Spool, tracker: Tracker) -> Iterator[
         yield sighting
 
 
-def follow_subject(
-    frames: Iterable[Frame], spool: Spool, tracker: Tracker
-) -> tuple[Sequence[int], int]:
-    """The trails of the person seen longest and largest, and how many people there are."""
+def follow_people(frames: Iterable[Frame], spool: Spool, tracker: Tracker) -> list[Person]:
+    """Everybody in the frames, the one seen longest and largest first."""
     deque(follow(frames, spool, tracker), maxlen=0)
-    people = tracker.people()
-    return people[0].trails if people else (), len(people)
+    return tracker.people()
 
 
 @contextmanager
@@ -211,20 +207,13 @@ def write_shard(
                     assert finder is not None
                     check_unchanged(whole, digests.stamp(whole.path))
                     frames = read_ahead(_within(read_video(whole.path), parts))
-                    deque(
-                        follow(frames, spool, tracker := Tracker(finder, template, size)), maxlen=0
-                    )
-                    everybody = tracker.people()
+                    everybody = follow_people(frames, spool, Tracker(finder, template, size))
                 else:
                     _spool_crops(whole, spool)
                     everybody = [Person(trails=(0,), frames=len(spool.frames), presence=0)]
                 for source in parts:
                     people = _people_in(spool, everybody, source.segment)
-                    trails, group = (
-                        people[0].trails if people else (),
-                        hdf5.add_track(file, source.name),
-                    )
-                    rows = spool.store(group, trails, len(people), source.segment)
+                    rows = spool.store(hdf5.add_track(file, source.name), people, source.segment)
                     log.info("%s: %d faces", source.name, rows)
 
 

@@ -13,10 +13,10 @@ from mood_pkg.corpora.timed import read_frame_times
 from mood_pkg.corpora.tracks import TICK, Source
 from mood_pkg.errors import InputError
 from mood_pkg.media.detector import Detector
-from mood_pkg.media.tracking import Tracker
+from mood_pkg.media.tracking import Person, Tracker
 from mood_pkg.media.video import SAMPLE_RATE, Frame, Recording, read_sound
 from mood_pkg.store import hdf5
-from mood_pkg.store.ingest import Spool, follow_subject, spool_sound, spooling
+from mood_pkg.store.ingest import Spool, follow_people, spool_sound, spooling
 from mood_pkg.store.shards import StoredTrack
 
 # A frame's sound is its own 40 ms and the 20 ms before.
@@ -69,12 +69,12 @@ def open_recordings(paths: list[Path]) -> dict[str, StoredRecording]:
     return recordings
 
 
-def _spool_whole(frames: Iterable[Frame], spool: Spool) -> tuple[tuple[int], int]:
+def _spool_whole(frames: Iterable[Frame], spool: Spool) -> list[Person]:
     for number, frame in enumerate(frames):
         spool.times.append(frame.time)
         if frame.rgb is not None:
             spool.add(number, frame.rgb)
-    return (0,), 1
+    return [Person(trails=(0,), frames=len(spool.frames), presence=0)]
 
 
 def _retime(spool: Spool, timing: Path) -> None:
@@ -101,14 +101,14 @@ def write_recordings(
                     Recording(video.path, sound=not source.sound), sound.file, SAMPLE_RATE
                 )
                 if finder:
-                    trails, people = follow_subject(frames, spool, Tracker(finder, template, size))
+                    people = follow_people(frames, spool, Tracker(finder, template, size))
                 else:
-                    trails, people = _spool_whole(frames, spool)
+                    people = _spool_whole(frames, spool)
                 if source.sound:
                     list(spool_sound(read_sound(source.sound), sound.file, SAMPLE_RATE))
                 if source.timing:
                     _retime(spool, source.timing)
-                if not spool.store(group, trails, people):
+                if not spool.store(group, people):
                     raise InputError(
                         video.path, "shows no face, which the valence study needs. Remove it."
                     )

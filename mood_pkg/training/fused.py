@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mood_pkg.models.probe import FACTORS, join_inputs
 from mood_pkg.training.loop import Session, fit
 from mood_pkg.training.mood import MoodTask
 from mood_pkg.training.probe import ProbeTask
 from mood_pkg.training.targets import weigh_inputs
 
-FACTORS = "face_factor", "voice_factor"  # in the history of a run
+FACTOR_NAMES = "face_factor", "voice_factor"  # in the history of a run
 
 
 def fit_beside(probe: ProbeTask, session: Session) -> None:
@@ -31,11 +32,11 @@ class FusedTask(MoodTask):
         super().__init__(*arguments)
         self.voice = voice
         # The face's and the voice's. In the model, so that the kept epoch keeps its own.
-        self.model.register_buffer("factors", torch.ones(2, device=self.compute.device))
-        self.factors = self.model.get_buffer("factors")
+        self.model.register_buffer(FACTORS, torch.ones(2, device=self.compute.device))
+        self.factors = self.model.get_buffer(FACTORS)
 
     def _summed(self, face: Tensor, voice: Tensor) -> Tensor:
-        return self.factors[0] * face + self.factors[1] * voice
+        return join_inputs(torch.stack([face, voice]), self.factors)
 
     def _voice_logits(self, split: str) -> Tensor:
         # The probe validates on all that it learnt from, each by a copy that never saw the subject.
@@ -51,7 +52,7 @@ class FusedTask(MoodTask):
         self.factors[:] = weigh_inputs(torch.stack([face, voice]), self.target, ids)
         logits = self.target.or_prior(self._summed(face, voice))
         scores = self.target.validation_scores(logits, ids)
-        return scores | dict(zip(FACTORS, self.factors.tolist(), strict=True))
+        return scores | dict(zip(FACTOR_NAMES, self.factors.tolist(), strict=True))
 
     def tracks_lacking(self) -> dict[str, int]:
         return super().tracks_lacking() | self.voice.tracks_lacking()
@@ -61,10 +62,7 @@ class FusedTask(MoodTask):
 
     @torch.no_grad()
     def trained(self) -> nn.Module:
-        """The face's factor is kept apart, so that a student runs the network as it is."""
         voice = self.voice.trained()["voice"]
-        for parameter in voice.get_submodule("mood").parameters():
-            parameter.mul_(self.factors[1])
         joined = nn.ModuleDict({**dict(self.model.named_children()), "voice": voice})
-        joined.register_buffer("face_factor", self.factors[0].clone())
+        joined.register_buffer(FACTORS, self.factors.clone())
         return joined

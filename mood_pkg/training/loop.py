@@ -35,9 +35,10 @@ class Task(Protocol):
     steps: int  # in an epoch
     batch_size: int
     # The score of `validate` that chooses the epoch to keep, if it exceeds `chance`. Otherwise
-    # validation tells nothing, and the last epoch is kept. A constant answer must not win it.
+    # the epoch with the lowest `fallback` is kept, or the last. A constant must not win the score.
     criterion: str | None
     chance: float
+    fallback: str | None
 
     def rate(self, step: int) -> float: ...
     def batches(self, epoch: int, first_step: int) -> Iterator[Any]: ...
@@ -73,9 +74,14 @@ class Progress:
     resumed: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     best_epoch: int = 0
-    best: dict[str, Tensor] = field(default_factory=dict)  # empty until an epoch beats chance
+    best: dict[str, Tensor] = field(default_factory=dict)  # empty while the last epoch is kept
     loss_sum: Tensor = field(default_factory=lambda: torch.zeros(()))
     code: list[str] = field(default_factory=list)  # all that has trained it, as it was resumed
+
+
+def beats_chance(task: Task, progress: Progress) -> bool:
+    criterion = task.criterion
+    return criterion is not None and any(x[criterion] > task.chance for x in progress.history)
 
 
 def train_step(task: Task, batch: Any) -> Tensor:
@@ -161,11 +167,17 @@ class _Fit:
             raise Interrupted(f"stopped by {name} at step {progress.step}, with a checkpoint.")
 
     def is_best(self, scores: dict[str, float]) -> bool:
-        """Whether the epoch beats chance and all before it. Of equals, the later one wins."""
-        criterion = self.task.criterion
-        if criterion is None or scores[criterion] <= self.task.chance:
-            return False
-        return all(scores[criterion] >= epoch[criterion] for epoch in self.progress.history)
+        """Whether the epoch is better than all before it. Of equals, the later one wins."""
+        criterion, fallback, history = (
+            self.task.criterion,
+            self.task.fallback,
+            self.progress.history,
+        )
+        if criterion and beats_chance(self.task, self.progress):
+            return all(scores[criterion] >= epoch[criterion] for epoch in history)
+        if criterion and fallback:
+            return all(scores[fallback] <= epoch[fallback] for epoch in history)
+        return False
 
     def end_epoch(self) -> None:
         task, progress = self.task, self.progress

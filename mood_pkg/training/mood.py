@@ -70,6 +70,7 @@ class MoodTask:
         self.objective = registry.load(registry.OBJECTIVES[run.model].loss)
         self.target = target_of(index, train, run, compute)
         self.criterion: str | None = self.target.criterion
+        self.fallback: str | None = None  # an untrained network can have the lowest loss
         self.delta = (
             None if delta is None else ClassLabels(delta, DELTA_CLASSES, train, run, compute)
         )

@@ -20,7 +20,7 @@ from mood_pkg.errors import UserError
 from mood_pkg.labels.index import SPLITS, Index
 from mood_pkg.models import registry
 from mood_pkg.models.mood import DELTA_CLASSES
-from mood_pkg.models.probe import HIDDEN, Branch, Probe
+from mood_pkg.models.probe import FACTORS, HIDDEN, Branch, Probe, join_inputs
 from mood_pkg.sampling import spread
 from mood_pkg.store.features import ClipFeatures
 from mood_pkg.training.device import Compute
@@ -87,6 +87,8 @@ def inner_folds(index: Index, ids: np.ndarray, seed: int) -> np.ndarray:
 
 
 class ProbeTask:
+    fallback: str | None = "validation_loss"  # its last epoch is the most overfitted
+
     def __init__(
         self,
         run: Run,
@@ -135,8 +137,8 @@ class ProbeTask:
         self.branches = [Copies(len(self._copies), x.shape[1], outputs) for x in self._inputs]
         self.model: nn.Module = nn.ModuleList(self.branches)
         # In the model, so that the kept epoch keeps its own.
-        self.model.register_buffer("factors", torch.ones(len(self.branches)))
-        self._factors = self.model.to(compute.device).get_buffer("factors")
+        self.model.register_buffer(FACTORS, torch.ones(len(self.branches)))
+        self._factors = self.model.to(compute.device).get_buffer(FACTORS)
         self.optimizer: torch.optim.Optimizer = torch.optim.Adam(
             self.model.parameters(), fused=True
         )
@@ -208,16 +210,16 @@ class ProbeTask:
     def trained(self) -> Probe:
         """The copy that learned from everybody, with the whitening as part of its first layer."""
         probe = Probe()
-        parts = zip(self.branches, self._factors, self._whitenings.items(), strict=True)
-        for copies, factor, (name, whitening) in parts:
+        probe.register_buffer(FACTORS, self._factors.clone())
+        for copies, (name, whitening) in zip(self.branches, self._whitenings.items(), strict=True):
             weight = whitening.matrix @ copies.shared[-1]
             probe[name] = Branch(len(weight), self._label_outputs).to(self.compute.device)
             probe[name].load_state_dict(
                 {
                     "shared.weight": weight.T,
                     "shared.bias": copies.shared_bias[-1, 0] - whitening.mean @ weight,
-                    "mood.weight": factor * copies.heads()[-1, :, : self._label_outputs].T,
-                    "mood.bias": factor * copies.bias[-1, 0, : self._label_outputs],
+                    "mood.weight": copies.heads()[-1, :, : self._label_outputs].T,
+                    "mood.bias": copies.bias[-1, 0, : self._label_outputs],
                 }
             )
         return probe
@@ -230,12 +232,12 @@ class ProbeTask:
     @torch.no_grad()
     def summed_logits(self, split: str) -> Tensor:
         if split == "validation":
-            return torch.tensordot(self._factors, self._held_out_logits(), 1)
+            return join_inputs(self._held_out_logits(), self._factors)
         parts = [
             torch.cat([branch(x) for x in self._chunks(name, self.ids[split])])
             for name, branch in self.trained().items()
         ]
-        return torch.stack(parts).sum(0)
+        return join_inputs(torch.stack(parts), self._factors)
 
     def logits(self, split: str) -> Tensor:
         return self.target.or_prior(self.summed_logits(split))

@@ -10,7 +10,7 @@ from safetensors.torch import save
 
 from mood_pkg import __version__, files
 from mood_pkg.errors import Diverged
-from mood_pkg.training.loop import Progress, Session, Task
+from mood_pkg.training.loop import Progress, Session, Task, beats_chance
 
 
 def save_tensors(path: Path, tensors: dict[str, torch.Tensor]) -> None:
@@ -47,7 +47,7 @@ def finish(task: Task, session: Session, progress: Progress, facts: dict[str, An
         "history": progress.history,
     }
     if task.criterion:
-        record |= {"beats_chance": bool(progress.best), "chance_bound": task.chance}
+        record |= {"beats_chance": beats_chance(task, progress), "chance_bound": task.chance}
     files.write_json(session.folder / files.RECORD, record)
     session.checkpoints.clear()
     session.progress_file.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from mood_pkg import files
 from mood_pkg.config.settings import Run
 from mood_pkg.evaluation.choice import best_candidate
 from mood_pkg.labels.index import Index
-from mood_pkg.training.fused import FACTORS, FusedTask
+from mood_pkg.training.fused import FACTOR_NAMES, FusedTask
 from mood_pkg.training.loop import Session, fit
 from mood_pkg.training.records import finish, save_tensors
 from mood_pkg.training.runs import Stores, make_task, teaching_logits
@@ -38,7 +38,7 @@ def _train(session: Session, candidate: Candidate, teacher: Path | None) -> None
         task.criterion, task.epochs = None, median_high(x["chosen_epoch"] for x in records)
         if isinstance(task, FusedTask):
             kept = [x["history"][x["chosen_epoch"] - 1] for x in records]
-            for place, name in enumerate(FACTORS):
+            for place, name in enumerate(FACTOR_NAMES):
                 task.factors[place] = median_high(epoch[name] for epoch in kept)
     progress = fit(task, session)
     if logits := teaching_logits(task):

@@ -59,6 +59,7 @@ def embed(net: SiameseNet, images: np.ndarray, compute: Compute) -> Tensor:
 
 class SiameseTask:
     criterion: str | None = None  # the last epoch is kept, so the test images choose nothing
+    fallback: str | None = None
     chance = 0.5
 
     def __init__(

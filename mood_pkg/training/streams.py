@@ -31,6 +31,7 @@ _SAMPLE = 4096  # frames that validate an epoch, or measure the sound's power
 class StreamTask:
     criterion: str | None = "validation_ccc"  # a constant can have the lowest error, but scores 0
     chance = 0.0
+    fallback: str | None = None
 
     def __init__(
         self,

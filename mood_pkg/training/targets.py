@@ -11,6 +11,7 @@ from mood_pkg.config.settings import Run
 from mood_pkg.evaluation import scores
 from mood_pkg.labels.index import Index
 from mood_pkg.models import registry
+from mood_pkg.models.probe import join_inputs
 from mood_pkg.training.device import Compute
 from mood_pkg.training.objectives import Answers, class_weights
 
@@ -158,7 +159,7 @@ def weigh_inputs(logits: Tensor, target: Target, ids: np.ndarray) -> Tensor:
 
     def cost() -> Tensor:
         optimizer.zero_grad()
-        summed = torch.tensordot(logarithms.exp(), logits, 1)
+        summed = join_inputs(logits, logarithms.exp())
         total = tracks * target.beside(summed, torch.from_numpy(ids)).loss()
         (total := total + logarithms.square().sum() / 2).backward()
         return total
