@@ -18,6 +18,7 @@ _HEADER_WITHIN = 50  # lines
 _SEPARATORS = ",;\t|"
 # How a formula or a comment begins. Earlier quotes count too, so that adding one can be undone.
 _ACTIVE = r"'*([=+\-@\t\r]|# )"
+_TIME = r"(\d+:([0-5]?\d:)?[0-5]\d|\d+|(?=[.,]\d))([.,]\d*)?|\d([.,]\d*)?[eE][-+]?\d\d?"
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
@@ -193,7 +194,7 @@ def read_sheet(path: Path, key: str, known: Collection[str]) -> Sheet:
 
 def seconds(cell: str) -> float:
     """A time as seconds, m:ss or h:mm:ss. Raises ValueError for anything else."""
-    if not re.fullmatch(r"(\d+:([0-5]?\d:)?[0-5]\d|\d+|(?=[.,]\d))([.,]\d*)?", cell.strip()):
+    if not re.fullmatch(_TIME, cell.strip()):
         raise ValueError(cell)
     return sum(number(part) * 60**at for at, part in enumerate(reversed(cell.split(":"))))
 

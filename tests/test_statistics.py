@@ -54,7 +54,9 @@ def test_a_few_alike_subjects_prove_little():
 
 def test_a_cell_is_the_mean_and_spread_of_its_seeds():
     clips = np.array([[RIGHT, RIGHT], [RIGHT, WRONG]])  # F1 is 1, and 2/3
-    records = [{"validation_f1": 0.5, "beats_chance": x} for x in (True, False)]
+    records = [
+        {"validation_f1": 0.5, "beats_chance": x, "settings": {"fold": None}} for x in (True, False)
+    ]
     cell = figures(*(Evidence(MOODS, x, x, records) for x in (clips, clips[[1, 1]])))
     assert [cell[x] for x in ("weighted_f1", "sd", "gain", "gain_percent")] == pytest.approx(
         [5 / 6, 2**0.5 / 6, 1 / 6, 25]
@@ -79,6 +81,20 @@ def test_without_a_relation_a_correlations_interval_rarely_excludes_zero():
         low, high = interval(sums, metric=scores.PEARSON)
         excluded.append(not low < 0 < high)
     assert 0 < np.mean(excluded) < 0.06
+
+
+def test_pooled_folds_rarely_show_skill_where_there_is_none():
+    """A model that fits noise in one fold's subjects errs on the other's as they do on it."""
+    rng, fold, excluded = np.random.default_rng(0), np.arange(160) // 40, []
+    for _ in range(300):
+        features, labels = rng.normal(size=(160, 30)), rng.normal(size=160)
+        answers = (features @ features.T * (fold != fold[:, None])) @ labels
+        by_subject = zip(labels.reshape(20, 8), answers.reshape(20, 8), strict=True)
+        sums = np.array([[scores.moments(*pair) for pair in by_subject]])
+        ends = (interval(sums, metric=scores.PEARSON, folds=x) for x in (1, 4))
+        excluded.append([not low < 0 < high for low, high in ends])
+    as_independent, corrected = np.mean(excluded, 0)
+    assert corrected < 0.08 and as_independent > 0.15  # 5%, give or take 1.3 in 300 studies
 
 
 def test_a_column_that_only_some_rows_have_moves_no_other(tmp_path):

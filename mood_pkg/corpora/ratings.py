@@ -26,7 +26,8 @@ _DIMENSIONS = "valence", "arousal", "dominance", "liking"
 _SUMMARIES = {"mean", "average", "avg", "median", "sd", "std", "gold", "ewe", "consensus"}
 _NO_RATERS = {
     "segment", "subject", "participant", "session", "video", "clip", "trial", "id", "index",
-    "time", "frame", "confidence", "conf", "button",
+    "time", "frame", "confidence", "conf", "button", "note", "notes", "comment", "comments",
+    "remarks",
 }  # fmt: skip
 _TWO_DIMENSIONS = {"x", "y"}, {"v", "a"}, {"val", "aro"}
 _MAX_RATERS = 1000

@@ -35,6 +35,10 @@ class Evidence:
     def metric(self) -> scores.Metric:
         return scores.WEIGHTED_F1 if self.classes else scores.CCC
 
+    @property
+    def folds(self) -> int:
+        return len({record["settings"]["fold"] for record in self.records})
+
 
 def _numbered(column: pd.Series, numbers: dict[str, int]) -> np.ndarray:
     codes, names = pd.factorize(column)
@@ -116,9 +120,10 @@ def _mean(metric: scores.Metric, sums: np.ndarray) -> float:
 
 
 def _with_interval(
-    name: str, metric: scores.Metric, sums: np.ndarray, baseline: np.ndarray | None = None
+    name: str, metric: scores.Metric, evidence: Evidence, baseline: np.ndarray | None = None
 ) -> dict[str, float | None]:
-    low, high = interval(sums, baseline, metric) or (None, None)
+    sums = evidence.clips
+    low, high = interval(sums, baseline, metric, evidence.folds) or (None, None)
     value = _mean(metric, sums) - (0 if baseline is None else _mean(metric, baseline))
     return {name: value, f"{name}_low": low, f"{name}_high": high}
 
@@ -127,7 +132,7 @@ def gain(evidence: Evidence, baseline: Evidence | None) -> dict[str, float | Non
     """In the score, over another model on the same clips, with its paired interval."""
     if baseline is None:
         return dict.fromkeys(("gain", "gain_low", "gain_high", "gain_percent"))
-    found = _with_interval("gain", evidence.metric, evidence.clips, baseline.clips)
+    found = _with_interval("gain", evidence.metric, evidence, baseline.clips)
     ours, theirs = (_mean(x.metric, x.clips) for x in (evidence, baseline))
     # A CCC may be near or below 0, where a share of it means nothing.
     percent = 100 * (ours - theirs) / theirs if theirs and evidence.classes else None
@@ -160,17 +165,17 @@ def _class_figures(evidence: Evidence, gains: dict[str, float | None]) -> dict[s
 
 
 def _number_figures(evidence: Evidence, gains: dict[str, float | None]) -> dict[str, Any]:
-    own, baseline = evidence.tracks, evidence.baseline_tracks
+    baseline = evidence.baseline_tracks
     assert baseline is not None
     is_personal = evidence.records[0].get("subject_dependent")
     return {
         # Pooled over folds, the training means would seem to disagree with the labels.
         "baseline_ccc": _mean(scores.CCC, baseline) if is_personal else 0.0,
         **gains,
-        **_with_interval("r", scores.PEARSON, own),
-        **_with_interval("mae", scores.MAE, own),
+        **_with_interval("r", scores.PEARSON, evidence),
+        **_with_interval("mae", scores.MAE, evidence),
         "baseline_mae": _mean(scores.MAE, baseline),
-        **_with_interval("mae_change", scores.MAE, own, baseline),
+        **_with_interval("mae_change", scores.MAE, evidence, baseline),
     }
 
 
@@ -178,7 +183,7 @@ def figures(evidence: Evidence, baseline: Evidence | None) -> dict[str, Any]:
     """A cell's columns. Scores are means over seeds."""
     metric, records = evidence.metric, evidence.records
     scoring, by_seed = scoring_of(records[0]), metric.score(evidence.clips.sum(1))
-    low, high = interval(evidence.clips, metric=metric) or (None, None)
+    low, high = interval(evidence.clips, metric=metric, folds=evidence.folds) or (None, None)
     of_kind = _class_figures if evidence.classes else _number_figures
     cell = {
         scoring.score: float(by_seed.mean()),
@@ -196,7 +201,7 @@ def figures(evidence: Evidence, baseline: Evidence | None) -> dict[str, Any]:
         "runs": len(records),
         "runs_at_chance": sum(not record["beats_chance"] for record in records),
         "best_baseline": baseline_score(evidence, evidence.clips, evidence.baseline_clips),
-        **between_and_within(evidence.tracks, metric),
+        **between_and_within(evidence.tracks, metric, evidence.folds),
     }
     if records[0].get("subject_dependent"):
         assert evidence.baseline_clips is not None

@@ -30,7 +30,7 @@ def write_headline(
     if unit == "clip":
         sums, baseline = evidence.clips, evidence.baseline_clips
     metric, first = evidence.metric, evidence.records[0]
-    low, high = interval(sums, metric=metric) or (None, None)
+    low, high = interval(sums, metric=metric, folds=evidence.folds) or (None, None)
     headline = {
         "model": " or ".join(sorted({record["model"] for record in evidence.records})),
         "backbones": sorted(
@@ -49,7 +49,7 @@ def write_headline(
         "synthetic": synthetic,
         "label": first.get("label", "mood"),
         "subject_dependent": first.get("subject_dependent", False),
-        **between_and_within(evidence.tracks, metric),
+        **between_and_within(evidence.tracks, metric, evidence.folds),
     }
     files.write_record(out / HEADLINE, headline)
 

@@ -42,11 +42,14 @@ def _fisher_z(correlation: Any) -> Any:
 
 
 def interval(
-    sums: np.ndarray, baseline: np.ndarray | None = None, metric: Metric = WEIGHTED_F1
+    sums: np.ndarray,
+    baseline: np.ndarray | None = None,
+    metric: Metric = WEIGHTED_F1,
+    folds: int = 1,
 ) -> tuple[float, float] | None:
     """The 95% interval of the mean score, or of its gain over `baseline` on the same data.
 
-    `sums` is seeds × subjects × the metric's sums. One subject gives no interval.
+    `sums` is seeds × subjects × the metric's sums, pooled over `folds`. One subject gives none.
     """
     seeds, subjects = sums.shape[:2]
     if subjects < 2:
@@ -63,7 +66,11 @@ def interval(
     # cover far too little. So the two variances are corrected, and joined as in Welch's t.
     sizes = metric.count(sums[0]).astype(float)
     effective = max(2, sizes.sum() ** 2 / (sizes**2).sum())  # long tracks make subjects fewer
-    parts = [(draws.mean(1).var() * effective / (effective - 1), effective - 1)]
+    variance = draws.mean(1).var() * effective / (effective - 1)
+    if folds > 1:
+        # Each fold's subjects trained the other folds, so their errors are not independent.
+        variance *= 1 + folds / (folds - 1)  # Nadeau and Bengio's correction
+    parts = [(variance, effective - 1)]
     if seeds > 1:
         parts.append((by_seed.var(ddof=1) / seeds, seeds - 1))  # exactly what resampling them gives
     half_width = _welch_half_width(parts)

@@ -29,7 +29,7 @@ def method_notes(cells: list[Record], records: list[Record]) -> list[str]:
         size += " † marks each model's best setting by validation score."
     settings = [record["settings"] for record in records]
     if settings[0]["fold"] is not None:
-        size += " The folds are pooled."
+        size += " The folds are pooled, and intervals allow for their shared training data."
     if all(x["clips"]["whole"] for x in settings):
         size += " A clip is a whole recording."
     if any(x["network"]["centre"] for x in settings):

@@ -62,7 +62,7 @@ def _of_classes(matrices: np.ndarray) -> tuple[Part, Part]:
     )
 
 
-def between_and_within(sums: np.ndarray, metric: scores.Metric) -> dict[str, Any]:
+def between_and_within(sums: np.ndarray, metric: scores.Metric, folds: int = 1) -> dict[str, Any]:
     """From seeds × subjects × the sums of recordings. Empty unless most people have several."""
     if sums.shape[1] < 2 or np.median(metric.count(sums[0])) < 2:
         return {}
@@ -72,7 +72,7 @@ def between_and_within(sums: np.ndarray, metric: scores.Metric) -> dict[str, Any
         value, ends = None, None
         if part:
             value = float(part[1].score(part[0].sum(1)).mean())
-            ends = interval(part[0], metric=part[1])
+            ends = interval(part[0], metric=part[1], folds=folds)
         low, high = ends or (None, None)
         found |= {name: value, f"{name}_low": low, f"{name}_high": high}
     return found
