@@ -120,6 +120,8 @@ def _log_probabilities(features: np.ndarray, moods: np.ndarray, people: np.ndarr
             class_weight="balanced",
             scoring="f1_weighted",
             max_iter=1000,
+            l1_ratios=[0],
+            use_legacy_attributes=False,
         )
         answers[test] = model.fit(scaled[train], moods[train]).predict_log_proba(scaled[test])
     return answers

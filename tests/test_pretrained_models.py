@@ -101,7 +101,8 @@ def test_the_study_predict_and_onnx_agree(base, media, tmp_path, monkeypatch, ki
             "clips": np.concatenate([both["clips"], 0 * both["clips"]]),
             "sound": np.concatenate([0 * sound, sound]),
         }
-        product = session.run(None, alone)[1].prod(0)
+        factors = model.classifier.network.factors.numpy()[:, None]
+        product = (session.run(None, alone)[1] ** factors).prod(0)
         np.testing.assert_allclose(product / product.sum(), raw[0], atol=1e-4)
 
 
