@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from mood_pkg.config.settings import Clips, Reading
-from mood_pkg.corpora import manifest
+from mood_pkg.corpora import columns, manifest
 from mood_pkg.corpora.ratings import read_ratings
 from mood_pkg.errors import Severity, UserError
 from tests.helpers import Study, mood, reported, run, surveyed, write_crops
@@ -214,7 +214,7 @@ def test_limits(folder, monkeypatch):
         "numbered beyond 10,000,000"
         in reported(surveyed(written(folder / "list.csv", table())).corpus)[0]
     )
-    monkeypatch.setattr(manifest, "MAX_TRACKS", 2)
+    monkeypatch.setattr(columns, "MAX_TRACKS", 2)
     with pytest.raises(UserError, match="over the limit of 2 rows"):
         manifest.read(folder / "list.csv", Reading())
 

@@ -1,4 +1,4 @@
-"""A table of the user's own videos, and the table that adds subjects or rates to any corpus."""
+"""A table of the user's own videos."""
 
 import glob
 import math
@@ -9,80 +9,32 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import product
 from pathlib import Path
 
 from mood_pkg.config.settings import Reading
 from mood_pkg.corpora import elan, layout
+from mood_pkg.corpora.columns import (
+    ENDS,
+    MAX_TRACKS,
+    SHARED_COLUMNS,
+    SPLITS,
+    STARTS,
+    label_column,
+    open_sheet,
+)
 from mood_pkg.corpora.labelling import assign_labels
 from mood_pkg.corpora.layout import Locator, fold
 from mood_pkg.corpora.ratings import SUFFIXES, raters_files, read_ratings
 from mood_pkg.corpora.tracks import MOODS, Corpus, Segment, Track
 from mood_pkg.errors import InputError, Severity
-from mood_pkg.text import Sheet, number, read_sheet, seconds
-
-MAX_TRACKS = 200_000
-_STARTS, _ENDS = ("start", *elan.BEGIN), ("end", *elan.END)
-_SHARED_COLUMNS = "video", "track", "split", *_STARTS, *_ENDS
-_COLUMNS = *_SHARED_COLUMNS, "mood", "valence", "arousal", "subject", "fps", "audio", "segments"
-_SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "val", "valid", "dev", "devel", "development"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-# Ignoring such a column would give the whole video the label of a part.
-_LIKE_START = re.compile(r"(start|begin|onset)(time)?(s|sec|seconds|ms|frame)?")
-_START_WORD = re.compile(r"start|begin|onset|^from$|^in$")
-_END_WORD = re.compile(r"end|stop|offset|^to$|^out$")
+from mood_pkg.text import Sheet, number, seconds
 
 
-def _fps(cell: str, where: str) -> float:
+def read_fps(cell: str, where: str) -> float:
     with suppress(ValueError):
         if 0 < (value := number(cell)) <= 1000:
             return value
     raise InputError(where, f"fps is {cell!r}. Write a number of frames a second, such as 29.97.")
-
-
-def _are_spans(rows: list[dict[str, str]], start: str, end: str) -> bool:
-    try:
-        spans = [(seconds(x[start]), seconds(x[end])) for x in rows if x[start] and x[end]]
-    except ValueError:
-        return False
-    return bool(spans) and all(first < last for first, last in spans)
-
-
-def _check_columns(sheet: Sheet, extra: list[str]) -> None:
-    """Refuse a manifest whose split or segments would be ignored for their columns' names."""
-    header, rows = sheet.place(sheet.header_line), [row for _, row in sheet.records()]
-    has_start, has_end = (any(x in sheet.columns for x in names) for names in (_STARTS, _ENDS))
-    if has_start != has_end:
-        lacking = "end" if has_start else "start"
-        what = f"segments need a column {lacking!r} too. An empty cell there is the video's own."
-        raise InputError(header, what)
-    meant = {}
-    for name in extra:
-        if rows and all(row[name].casefold() in _SPLITS for row in rows):
-            meant[name] = "split"
-        elif _LIKE_START.fullmatch(layout.plain(name)) and not has_start:
-            meant[name] = "start"
-    for start, end in product(filter(_START_WORD.search, extra), filter(_END_WORD.search, extra)):
-        is_pair = _START_WORD.sub("", start) == _END_WORD.sub("", end)
-        if is_pair and not has_start and _are_spans(rows, start, end):
-            meant[start] = "start"
-    for name, proper in meant.items():
-        if proper not in sheet.columns:
-            what = f"column {name!r} would be ignored. Name it {proper!r}, or remove it."
-            raise InputError(header, what)
-
-
-def open_sheet(path: Path, key: str, reading: Reading) -> Sheet:
-    named = reading.label, reading.subject, *filter(None, [reading.split_by_time])
-    sheet = read_sheet(path, key, (*_COLUMNS, *named))
-    if sum(1 for line in sheet.body if line.strip(",;\t \n")) > MAX_TRACKS:
-        raise InputError(path, f"is over the limit of {MAX_TRACKS:,} rows. Split the corpus.")
-    if key == "video":
-        _check_columns(sheet, [name for name in sheet.columns if name not in (*_COLUMNS, *named)])
-    return sheet
 
 
 @dataclass(frozen=True)
@@ -112,15 +64,15 @@ class Row:
         text, found = self.cells.get(column, ""), []
         base = self.corpus.root.parent
         for part in [text] if text and self.locate(text) else re.split(r"\s*[;|]\s*", text):
-            if path := part and self.locate(part):
-                own = (
-                    raters_files(layout.files(path, SUFFIXES), column) if path.is_dir() else [path]
-                )
+            path = self.locate(part) if part else None
+            if path and path.is_dir():
+                own = raters_files(layout.files(path, SUFFIXES), column)
+            elif path:
+                own = [path]
             else:
                 pattern = glob.escape(part.replace("\\", "/")).replace("[*]", "*")
                 matches = sorted(glob.glob(pattern, root_dir=base))
-                own = [base / name for name in matches]
-                own = raters_files(own, column) if "*" in part else own
+                own = raters_files((base / name for name in matches), column)
             if part and not own:
                 self._missing(column, part)
             found += own
@@ -148,7 +100,7 @@ def _track(row: Row, reading: Reading) -> Track | None:
     track = Track(cells.get("track", ""), path or Path(), row.where, subject, "")
     track.columns = {name: cells[name] for name in cells if name in row.corpus.unused_columns}
     if split := cells.get("split"):
-        track.split = _SPLITS.get(split.casefold())
+        track.split = SPLITS.get(split.casefold())
         if track.split is None:
             row.wrong(f"split is {split!r}. Write train, validation (or dev) or test.")
     return track if path else None
@@ -214,16 +166,14 @@ def read_rows(
     """`tracks_of` completes a row's track from the `used` columns, or divides it into several."""
     corpus, locate = Corpus("own recordings", sheet.path), Locator(sheet.path.parent)
     _check_subjects(corpus, sheet, reading)
-    known = "", *_SHARED_COLUMNS, *used, reading.subject
+    known = "", *SHARED_COLUMNS, *used, reading.subject
     corpus.unused_columns = [name for name in sheet.columns if name not in known]
     try:
         for line, cells in sheet.records():
             row = Row(cells, sheet.place(line), locate, corpus)
             try:
                 if track := _track(row, reading):
-                    start, end = (
-                        next(filter(None, map(cells.get, x)), "") for x in (_STARTS, _ENDS)
-                    )
+                    start, end = (next(filter(None, map(cells.get, x)), "") for x in (STARTS, ENDS))
                     track.segment = _segment(start, end, row.where)
                     corpus.tracks += tracks_of(row, track)
             except InputError as error:
@@ -236,44 +186,17 @@ def read_rows(
     return corpus
 
 
-def names_files(sheet: Sheet, column: str) -> bool:
-    """Whether its cells name files of ratings, and are not labels themselves."""
-    cells = {row[column] for _, row in sheet.records() if row[column]}
-    locate = Locator(sheet.path.parent)
-    paths = [x for x in cells if Path(x).suffix.lower() in SUFFIXES or "*" in x or locate(x)]
-    # A score such as 3 may also be the name of a folder of crops.
-    return any(not re.fullmatch(r"[\d.]+", x) for x in paths)
-
-
-def _label_column(sheet: Sheet, label: str) -> tuple[str, bool]:
-    """The column of labels, which need not be there; and whether `valence` names rating files."""
-    is_rated = "valence" in sheet.columns and names_files(sheet, "valence")
-    if label == "valence" and is_rated:
-        return "mood", True
-    if label in sheet.columns or "segments" in sheet.columns:
-        return label, is_rated and label == "mood"
-    if label == "mood" and "valence" in sheet.columns:
-        return "mood" if is_rated else "valence", is_rated
-    others = ", ".join(name for name in sheet.columns if name and name not in _COLUMNS)
-    wanted = "'mood' or 'valence'" if label == "mood" else repr(label)
-    what = (
-        f"add a column {wanted}, or name the one to learn in `data.label` (with `mood init` or "
-        f"`mood inspect`, --label).{f' It has {others}.' if others else ''}"
-    )
-    raise InputError(sheet.place(sheet.header_line), what)
-
-
 def read(path: Path, reading: Reading) -> Corpus:
     """For the mood study."""
     sheet = open_sheet(path, "video", reading)
-    label, is_rated = _label_column(sheet, reading.label)
+    label, is_rated = label_column(sheet, reading.label)
     labelled: list[tuple[Track, str]] = []
     tiers: dict[str, elan.Annotation] = {}
     ratings_in = cache(partial(read_ratings, scale=reading.scale))  # segments share their files
 
     def tracks_of(row: Row, track: Track) -> Iterator[Track]:
         cells = row.cells
-        track.fps = _fps(cells["fps"], row.where) if cells.get("fps") else None
+        track.fps = read_fps(cells["fps"], row.where) if cells.get("fps") else None
         if export := row.file("segments"):
             if track.segment or cells.get(label) or (is_rated and cells["valence"]):
                 row.wrong("has a file of segments, beside a label or times of its own. Keep one.")
@@ -305,35 +228,3 @@ def read(path: Path, reading: Reading) -> Corpus:
         what = "has rating files, which give the three moods, and other labels besides"
         raise InputError(path, f"{what}. Remove the column `valence`, or those labels.")
     return corpus
-
-
-def annotate(corpus: Corpus, path: Path, reading: Reading) -> None:
-    """Take subjects and frame rates from the table that `data.tracks` names."""
-    sheet = open_sheet(path, "track", reading)
-    subject = reading.subject if reading.subject in sheet.columns else "subject"
-    if subject not in sheet.columns and "fps" not in sheet.columns:
-        raise InputError(sheet.place(sheet.header_line), "add a column 'subject' or 'fps'.")
-    others = [name for name in sheet.columns if name not in ("", "track", "fps", subject)]
-    corpus.unused_columns += [name for name in others if name not in corpus.unused_columns]
-    rows: dict[str, tuple[int, dict[str, str]]] = {}
-    for line, row in sheet.records():
-        if rows.setdefault(fold(row["track"]), (line, row))[1] != row:
-            what = f"track {row['track']!r} is listed twice. Keep one row."
-            corpus.report(Severity.WRONG, sheet.place(line), what)
-    for track in corpus.tracks:
-        line, row = rows.get(fold(track.name), (0, {}))
-        track.columns = {name: row[name] for name in others if row} | track.columns
-        if row.get("fps"):
-            track.fps = _fps(row["fps"], sheet.place(line))
-        if row.get(subject):
-            track.subject = row[subject]
-        elif subject in sheet.columns:
-            corpus.report(Severity.WRONG, path, f"gives track {track.name!r} no subject. Add it.")
-    if others and subject not in sheet.columns and not corpus.subjects_named:
-        what = (
-            f"has {', '.join(others)}, but no column 'subject'. If one names the person, set "
-            "`data.subject: COLUMN`; if none does, `data.subject: video`."
-        )
-        if reading.subject != "video":
-            corpus.report(Severity.UNCLEAR, path, what)
-    corpus.subjects_named |= subject in sheet.columns

@@ -8,6 +8,7 @@ from mood_pkg.corpora.labelling import assign_labels
 from mood_pkg.corpora.layout import folders
 from mood_pkg.corpora.rated import conclude_ratings
 from mood_pkg.corpora.sources import look_at_sources
+from mood_pkg.corpora.track_table import annotate
 from mood_pkg.corpora.tracks import Corpus
 from mood_pkg.errors import InputError
 
@@ -52,7 +53,7 @@ def read_corpus(path: Path, reading: Reading | None = None, cache: Path | None =
     else:
         corpus = manifest.read(path, reading)
     if reading.tracks:
-        manifest.annotate(corpus, reading.tracks, reading)
+        annotate(corpus, reading.tracks, reading)
     if not path.is_dir():
         manifest.require_subjects(corpus, reading)
     elif reading.label != "mood":

@@ -13,6 +13,7 @@ import numpy as np
 from mood_pkg import digests
 from mood_pkg.config.settings import Reading
 from mood_pkg.corpora import layout, manifest
+from mood_pkg.corpora.columns import names_files, open_sheet
 from mood_pkg.corpora.rated import (
     ROWS_SLACK,
     compare_lengths,
@@ -74,9 +75,9 @@ def timed_dimension(path: Path, *, by_preference: bool = False) -> str | None:
         names = {layout.plain(folder.name) for folder in layout.folders(path)}
         return "valence" if names & {*_ORIGINAL, *_AVEC, "recolaannotation"} else None
     with suppress(InputError):  # the reader that is chosen reports it
-        sheet = manifest.open_sheet(path, "video", Reading())
+        sheet = open_sheet(path, "video", Reading())
         rated = [x for x in ("valence", "arousal") if x in sheet.columns]
-        if "mood" in sheet.columns or not rated or not manifest.names_files(sheet, rated[0]):
+        if "mood" in sheet.columns or not rated or not names_files(sheet, rated[0]):
             return None
         cells = next((cells for _, cells in sheet.records()), {})
         if rated == ["arousal"] or cells.get("audio"):
@@ -209,7 +210,7 @@ def _read_manifest(path: Path, dimension: str, reading: Reading) -> Corpus:
         ]
         yield track
 
-    sheet = manifest.open_sheet(path, "video", reading)
+    sheet = open_sheet(path, "video", reading)
     if dimension not in sheet.columns:
         raise InputError(sheet.place(sheet.header_line), f"add a column {dimension!r}.")
     corpus = manifest.read_rows(sheet, reading, (dimension, "audio"), tracks_of)
