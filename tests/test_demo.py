@@ -74,7 +74,8 @@ def test_cells_equal_scikit_learns_scores(demo, name):
         assert cell["majority_f1"] == pytest.approx(
             f1_score(clips.mood, [clips.mood.mode()[0]] * len(clips), average="weighted")
         )
-        tracks = clips.groupby(["track", "mood"])[list(clips)[4:]].mean().idxmax(axis=1).str[2:]
+        probabilities = list(clips.filter(regex="^p_"))
+        tracks = clips.groupby(["track", "mood"])[probabilities].mean().idxmax(axis=1).str[2:]
         assert cell["track_f1"] == pytest.approx(
             f1_score(tracks.index.get_level_values("mood"), tracks, average="weighted")
         )
