@@ -111,7 +111,8 @@ def test_a_number_is_learnt_unless_it_is_shuffled(java, media, tmp_path, open_pa
     prediction = model.predict(media / "java-sed/videos/01-01-03_01.mp4")
     assert 60 < prediction.summary["faces"][0]["mood"] < 95
     prediction.save(tmp_path)
-    assert "Person 1: score" in open_page(tmp_path / "report.html", 375).inner_text("body")
+    page = open_page(tmp_path / "report.html", 375)
+    assert "Person 1: score" in page.inner_text("body") and not page.locator("svg").count()
 
 
 def sound_of(path):

@@ -47,7 +47,7 @@ def _marks(rows: pd.DataFrame, dimension: str | None) -> list[str]:
 def _curves(
     rows: pd.DataFrame, dimension: str | None, label: str, length: float
 ) -> list[tuple[str, str, str]]:
-    if rows.empty:
+    if len(rows) < 2:  # a whole recording is one clip, which makes no curve
         return []
     if dimension:
         path = _path(rows["seconds"].to_numpy(), (rows[dimension].to_numpy() + 1) / 2, length)
