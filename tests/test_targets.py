@@ -21,9 +21,9 @@ from tests.helpers import Study
 PEOPLE, DAYS = 20, 8
 
 
-def diary(folder, *, days_show, seed=0):
+def diary(folder, *, days_show):
     """A picture's brightness shows its person's usual score and, if `days_show`, the day's too."""
-    rng, rows = np.random.default_rng(seed), []
+    rng, rows = np.random.default_rng(0), []
     for person, usual in enumerate(rng.permutation(np.linspace(6, 20, PEOPLE))):
         for day in range(DAYS):
             score = round(usual + rng.normal(0, 3.5))
